@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROTO_OUT ?= proto
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: install demo test test-all lint proto proto-check pin
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --constraint constraints.txt uv; }
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[local]' --group dev
+	touch $@
+
+demo: install
+	$(BIN)/roost demo
+
+test: install
+	$(BIN)/pytest -m 'not programs and not slow'
+
+test-all: install
+	$(BIN)/pytest
+
+lint: install proto-check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto: install
+	$(BIN)/python -m grpc_tools.protoc --proto_path=proto --python_out=$(PROTO_OUT) --grpc_python_out=$(PROTO_OUT) \
+		--mypy_out=quiet:$(PROTO_OUT) --mypy_grpc_out=quiet:$(PROTO_OUT) $$(find proto -name '*.proto' | sort)
+
+proto-check: install
+	@fresh=$$(mktemp -d) && trap 'rm -r $$fresh' EXIT && $(MAKE) --silent proto PROTO_OUT=$$fresh && \
+		diff --recursive --brief -x '*.proto' -x '__*' -x py.typed $$fresh/roost_proto proto/roost_proto || \
+		{ echo 'The generated code is stale: run `make proto`.'; exit 1; }
+
+pin:
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra local --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt

@@ -1,0 +1,5 @@
+"""`roost agent`."""
+
+import typer
+
+commands = typer.Typer()

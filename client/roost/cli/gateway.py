@@ -1,0 +1,5 @@
+"""`roost gateway`."""
+
+import typer
+
+commands = typer.Typer()

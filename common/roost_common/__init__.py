@@ -1,0 +1,1 @@
+"""What the scheduler, the agent and the client must agree on."""

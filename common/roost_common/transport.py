@@ -1,0 +1,34 @@
+"""gRPC settings that both ends of a connection to the scheduler share."""
+
+from roost_common import limits
+
+# A silent peer is noticed within the sum of these two.
+KEEPALIVE_SECONDS = 4
+PING_TIMEOUT_SECONDS = 3
+
+_BOTH_ENDS = (
+    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
+    ("grpc.keepalive_timeout_ms", PING_TIMEOUT_SECONDS * 1000),
+    ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_SECONDS * 1000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+CHANNEL_OPTIONS = (
+    *_BOTH_ENDS,
+    # Otherwise a new channel inherits the backoff of an old one in the same process.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+)
+
+SERVER_OPTIONS = (
+    *_BOTH_ENDS,
+    # Otherwise a second scheduler binds the same port in silence.
+    ("grpc.so_reuseport", 0),
+    ("grpc.http2.max_ping_strikes", 0),
+)
+
+
+def bearer(token: str | None) -> tuple[tuple[str, str], ...]:
+    """The call metadata that carries a token."""
+    return (("authorization", f"Bearer {token}"),) if token else ()
