@@ -1,0 +1,1 @@
+"""The gateway: Envoy carries the traffic, and the scheduler tells it where."""
