@@ -1,0 +1,190 @@
+"""Decides what an agent does about each copy. It does none of it: no I/O, no clock, no concurrency.
+
+Orders and outcomes go in through the methods. Work to start and reports to send pile up until they are taken.
+
+Every copy leaves the same way, whether it was removed, failed or lost: an `Unload` clears it away, and only then is
+its end reported. So when the scheduler hears that a copy is gone, it is, and the copy can be assigned again.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, NamedTuple, TypeVar
+
+Model = TypeVar("Model")
+
+_REMEMBERED_SUSPECTS = 256
+
+
+class CopyId(NamedTuple):
+    name: str
+    version: int
+
+    def __str__(self) -> str:
+        """The name by which a server knows the copy."""
+        return f"{self.name}_{self.version}"
+
+
+class State(Enum):
+    LOADING = auto()
+    LOADED = auto()
+    FAILED = auto()
+    LOST = auto()
+    UNLOADING = auto()
+    UNLOADED = auto()
+    UNLOAD_FAILED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment(Generic[Model]):
+    copy: CopyId
+    ticket: int
+    model: Model  # Handed on to the work and to hellos, and never looked into.
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Generic[Model]):
+    """Answered by `loaded` or `load_failed`. It outlasts a death of the server, and goes on when that is back."""
+
+    assignment: Assignment[Model]
+
+
+@dataclass(frozen=True, slots=True)
+class Unload:
+    """Cancels the copy's load, if there is one, then clears it away. Answered by `unloaded` or `unload_failed`."""
+
+    copy: CopyId
+
+
+class Report(NamedTuple):
+    copy: CopyId
+    ticket: int
+    state: State
+    error: str = ""
+
+
+class Death(NamedTuple):
+    """What is known about the end of a server process."""
+
+    cause: str  # Completes "the server ...".
+    culprit: CopyId | None = None  # Its code was running when the process ended itself.
+    suspects: frozenset[CopyId] = frozenset()  # They were at work, but something else may have done it.
+
+
+class AlreadyHeldError(Exception):
+    """The scheduler assigned a copy that is still here: the two disagree, and need a new hello."""
+
+
+@dataclass(slots=True)
+class _Held(Generic[Model]):
+    assignment: Assignment[Model]
+    ticket: int
+    state: State
+    ending: State = State.UNLOADED  # What to report once an UNLOADING copy is gone.
+    error: str = ""
+    clearing: bool = False  # An Unload is under way.
+
+
+class Reconciler(Generic[Model]):
+    def __init__(self) -> None:
+        self._held: dict[CopyId, _Held[Model]] = {}
+        self._work: list[Load[Model] | Unload] = []
+        self._reports: dict[CopyId, Report] = {}  # Only the newest of each copy is worth sending.
+        self._suspected: dict[CopyId, None] = {}  # Oldest first.
+
+    # What comes out
+
+    def take_work(self) -> list[Load[Model] | Unload]:
+        work, self._work = self._work, []
+        return work
+
+    def take_reports(self) -> list[Report]:
+        reports, self._reports = self._reports, {}
+        return list(reports.values())
+
+    def hello(self) -> list[tuple[Assignment[Model], State]]:
+        """The holdings that open a new stream. They stand in for every report not yet taken."""
+        self._reports.clear()
+        return [(held.assignment, held.state) for held in self._held.values()]
+
+    # Orders
+
+    def assign(self, assignment: Assignment[Model]) -> None:
+        if assignment.copy in self._held:
+            raise AlreadyHeldError(f"{assignment.copy} was assigned while it is still here")
+        self.recover(assignment, loaded=False)
+
+    def remove(self, copy: CopyId, ticket: int) -> None:
+        if held := self._held.get(copy):
+            held.ticket = ticket
+            self._end(held, State.UNLOADED)
+        else:
+            self._reports[copy] = Report(copy, ticket, State.UNLOADED)
+
+    # What the agent finds, and how its work turns out
+
+    def recover(self, assignment: Assignment[Model], *, loaded: bool) -> None:
+        """Takes on a copy that an earlier agent left whole in the folder."""
+        self._held[assignment.copy] = _Held(assignment, assignment.ticket, State.LOADED if loaded else State.LOADING)
+        if not loaded:
+            self._work.append(Load(assignment))
+
+    def progressed(self, copy: CopyId) -> None:
+        if held := self._loading(copy):
+            self._report(held, State.LOADING)
+
+    def loaded(self, copy: CopyId) -> None:
+        if held := self._loading(copy):
+            held.state = State.LOADED
+            self._report(held, State.LOADED)
+
+    def load_failed(self, copy: CopyId, error: str) -> None:
+        if held := self._loading(copy):
+            self._end(held, State.FAILED, error)
+
+    def unloaded(self, copy: CopyId) -> None:
+        if (held := self._held.get(copy)) and held.clearing:
+            del self._held[copy]
+            self._report(held, held.ending, held.error)
+
+    def unload_failed(self, copy: CopyId, error: str) -> None:
+        if not ((held := self._held.get(copy)) and held.clearing):
+            return
+        if held.ending is State.UNLOADED:
+            held.clearing = False
+            self._report(held, State.UNLOAD_FAILED, error)
+        else:
+            # No removal would come to try again, and the scheduler must still hear how the copy ended.
+            self.unloaded(copy)
+
+    def server_died(self, death: Death) -> None:
+        """The culprit fails, and so does whoever is a suspect for the second time. What else was loaded is lost."""
+        guilty = {copy for copy in death.suspects if copy in self._suspected} | {death.culprit}
+        self._suspect(death.suspects)
+        for copy, held in self._held.items():
+            if held.state is State.UNLOADING:
+                continue
+            if copy in guilty:
+                doing = "loading" if held.state is State.LOADING else "running"
+                self._end(held, State.FAILED, f"the server {death.cause} while this model was {doing}")
+            elif held.state is State.LOADED:
+                self._end(held, State.LOST, f"the server {death.cause}")
+
+    def _loading(self, copy: CopyId) -> _Held[Model] | None:
+        held = self._held.get(copy)
+        return held if held and held.state is State.LOADING else None
+
+    def _end(self, held: _Held[Model], ending: State, error: str = "") -> None:
+        held.state, held.ending, held.error = State.UNLOADING, ending, error
+        if not held.clearing:
+            held.clearing = True
+            self._work.append(Unload(held.assignment.copy))
+
+    def _report(self, held: _Held[Model], state: State, error: str = "") -> None:
+        copy = held.assignment.copy
+        self._reports[copy] = Report(copy, held.ticket, state, error)
+
+    def _suspect(self, copies: Iterable[CopyId]) -> None:
+        self._suspected.update(dict.fromkeys(sorted(copies)))
+        while len(self._suspected) > _REMEMBERED_SUSPECTS:
+            del self._suspected[next(iter(self._suspected))]
