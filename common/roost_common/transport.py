@@ -26,6 +26,9 @@ SERVER_OPTIONS = (
     # Otherwise a second scheduler binds the same port in silence.
     ("grpc.so_reuseport", 0),
     ("grpc.http2.max_ping_strikes", 0),
+    # gRPC otherwise cancels calls at random once a thousand of them wait to be picked up.
+    ("grpc.server.max_pending_requests", limits.WAITING_CALLS),
+    ("grpc.server.max_pending_requests_hard_limit", limits.WAITING_CALLS),
 )
 
 

@@ -1018,7 +1018,7 @@ class ServerNotify(_message.Message):
     expectedReplicas: _builtins.int
     """0 withdraws the declaration."""
     shared: _builtins.bool
-    """A private server takes only the models that name it."""
+    """Not used: each replica's agent says whether it is shared."""
     minReplicas: _builtins.int
     maxReplicas: _builtins.int
     @_builtins.property

@@ -19,7 +19,7 @@ class Target(Struct, frozen=True, gc=False):
     model: str
     version: int
     weight: int  # Above zero, and relative to the targets beside it.
-    addresses: tuple[Address, ...]  # At least one.
+    addresses: tuple[Address, ...]  # None only for an experiment's candidate that is asleep.
 
 
 class Mirror(Struct, frozen=True, gc=False):
@@ -34,6 +34,7 @@ class Route(Struct, frozen=True, gc=False):
 
     targets: tuple[Target, ...] = ()
     mirror: Mirror | None = None
+    asleep: bool = False  # There are no targets, but a request should wake the model and wait.
 
 
 class Endpoint(NamedTuple):

@@ -1,0 +1,1 @@
+"""The gRPC services. Protobuf messages are converted here, and go no further."""

@@ -1,0 +1,126 @@
+"""Model messages, to and from the core's definitions."""
+
+import math
+import re
+
+from roost_common import limits
+from roost_proto import scheduler_pb2 as pb
+from roost_scheduler.api import validation
+from roost_scheduler.core.definitions import Canary, Deployment, ModelDefinition, Spec
+from roost_scheduler.core.outcome import Invalid
+
+_UNSET_MAXIMUM = 2**32 - 1
+_HIDDEN = "REDACTED"
+_PASSWORD = re.compile(r"^([\w+.-]+://[^/@:]*:)[^/]*(?=@)|^(https?://)[^/]*(?=@)")
+_SIGNATURE = re.compile(r"([?&][\w-]*(?:sig|signature|token|credential|key|secret|password)=)[^&#]*", re.IGNORECASE)
+
+
+def checked_definition(model: pb.Model) -> ModelDefinition:
+    validation.small_enough("the model", model)
+    _check_spec(model.modelSpec)
+    if model.meta.HasField("kubernetesMeta"):
+        validation.labels("meta.kubernetesMeta.labels", model.meta.kubernetesMeta.labels)
+    definition = to_definition(model)
+    _check_deployment(definition.deployment)
+    return definition
+
+
+def to_definition(model: pb.Model) -> ModelDefinition:
+    """Takes the message apart. It checks only what no model can do without, so it suits what an agent holds."""
+    name = validation.name("meta.name", model.meta.name)
+    model.DiscardUnknownFields()
+    spec, deployment = _to_spec(model.modelSpec), _to_deployment(model.deploymentSpec)
+    model.ClearField("modelSpec")
+    model.ClearField("deploymentSpec")
+    model.meta.ClearField("name")
+    if not model.meta.ByteSize():
+        model.ClearField("meta")
+    return ModelDefinition(name, spec, deployment, model.SerializeToString(deterministic=True))
+
+
+def fill_model(model: pb.Model, definition: ModelDefinition) -> None:
+    model.MergeFromString(definition.metadata)
+    model.meta.name = definition.name
+    model.modelSpec.MergeFromString(definition.spec.content)
+    _fill_deployment(model.deploymentSpec, definition.deployment)
+
+
+def fill_shown_model(model: pb.Model, definition: ModelDefinition) -> None:
+    """As a status shows it: without the signature of a presigned URI, or the password of an adopted one."""
+    fill_model(model, definition)
+    uri = model.modelSpec.uri
+    if "?" in uri or "@" in uri:
+        model.modelSpec.uri = _PASSWORD.sub(rf"\1\2{_HIDDEN}", _SIGNATURE.sub(rf"\1{_HIDDEN}", uri))
+
+
+def _to_spec(spec: pb.ModelSpec) -> Spec:
+    """Two ways of saying the same thing must give the same bytes, or one would roll out as a new version."""
+    memory, server = validation.memory("modelSpec.memoryBytes", spec.memoryBytes), spec.server
+    spec.ClearField("modelRuntimeInfo")
+    if not memory:
+        spec.ClearField("memoryBytes")
+    if not server:
+        spec.ClearField("server")
+    if spec.HasField("storageConfig") and not spec.storageConfig.storageSecretName:
+        spec.ClearField("storageConfig")
+    requirements = validation.words("modelSpec.requirements", spec.requirements, limits.CAPABILITIES)
+    if spec.HasField("explainer"):
+        requirements += ("alibi-explain",)
+    return Spec(spec.SerializeToString(deterministic=True), requirements, memory, server)
+
+
+def _check_spec(spec: pb.ModelSpec) -> None:
+    uri = spec.uri
+    if not uri.strip():
+        raise Invalid("modelSpec.uri is required")
+    if not uri.isprintable():
+        raise Invalid("modelSpec.uri has control characters")
+    if "@" in uri and _PASSWORD.match(uri):
+        raise Invalid("modelSpec.uri holds a password, which would be stored: give credentials to the agents instead")
+    if f"={_HIDDEN}" in uri:
+        raise Invalid(f"modelSpec.uri has {_HIDDEN} where a status hid its signature: give the whole URI")
+    if spec.server:
+        validation.name("modelSpec.server", spec.server)
+    if spec.HasField("storageConfig") and spec.storageConfig.storageRcloneConfig:
+        raise Invalid(
+            "modelSpec.storageConfig.storageRcloneConfig would put credentials in the store: "
+            "give them to the agents instead"
+        )
+
+
+def _to_deployment(message: pb.DeploymentSpec) -> Deployment:
+    canary = None
+    if message.HasField("canary"):
+        canary = Canary(tuple(message.canary.steps), message.canary.stepSeconds, message.canary.minRequests)
+        _check_canary(canary)
+    return Deployment(
+        replicas=validation.at_most("deploymentSpec.replicas", message.replicas, limits.REPLICAS),
+        min_replicas=message.minReplicas,
+        max_replicas=0 if message.maxReplicas == _UNSET_MAXIMUM else message.maxReplicas,
+        log_payloads=message.logPayloads,
+        canary=canary,
+    )
+
+
+def _fill_deployment(message: pb.DeploymentSpec, deployment: Deployment) -> None:
+    message.replicas = deployment.replicas
+    message.minReplicas = deployment.min_replicas
+    message.maxReplicas = deployment.max_replicas
+    message.logPayloads = deployment.log_payloads
+    if canary := deployment.canary:
+        message.canary.CopyFrom(
+            pb.Canary(steps=canary.steps, stepSeconds=canary.step_seconds, minRequests=canary.min_requests)
+        )
+
+
+def _check_deployment(deployment: Deployment) -> None:
+    if problem := deployment.bounds_problem():
+        raise Invalid(f"deploymentSpec.{problem}")
+
+
+def _check_canary(canary: Canary) -> None:
+    steps = canary.steps
+    if list(steps) != sorted(set(steps)) or not all(0 < step < 100 for step in steps):
+        raise Invalid("deploymentSpec.canary.steps must be rising percentages, each from 1 to 99")
+    if not (math.isfinite(canary.step_seconds) and canary.step_seconds >= 0):
+        raise Invalid("deploymentSpec.canary.stepSeconds must be a number of seconds, and not negative")

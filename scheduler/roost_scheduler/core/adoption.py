@@ -1,0 +1,61 @@
+"""Decides what becomes of the copies that an agent brings with it: they count, are adopted, or are unloaded."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from roost_scheduler.core import catalog, copies
+from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.events import Condition, Holding
+from roost_scheduler.core.objects import Replica, Version
+from roost_scheduler.core.records import NO_USER_ERA
+from roost_scheduler.core.state import State
+
+
+def take_stock(state: State, replica: Replica, holdings: Iterable[Holding], *, trusted: bool) -> None:
+    """A replica is trusted when it may know better than the store: it is new to it, or the store was restored."""
+    for holding in sorted(holdings, key=lambda holding: holding.version):
+        if trusted and holding.condition is Condition.LOADED and _is_news(state, holding):
+            _adopt(state, replica, holding)
+        known = _known_version(state, holding)
+        version = known or copies.stray(holding.definition, holding.version)
+        copy = copies.take_over(state, version, replica, holding.condition, holding.ticket)
+        if not known:
+            copies.retire(state, copy)
+        elif trusted and version.adopted_on and not version.retired:
+            _keep_every_copy(version)
+            catalog.edited(state, state.models[version.name])
+
+
+def _is_news(state: State, holding: Holding) -> bool:
+    """An unknown name, or a later version of one that no user has touched in this era."""
+    name = holding.definition.name
+    known = catalog.current(state, name) or state.tombstones.get(name)
+    if known is None:
+        return name not in state.models
+    return known.era < state.era and holding.version > catalog.last_version(state, name)
+
+
+def _adopt(state: State, replica: Replica, holding: Holding) -> None:
+    model = catalog.add_version(state, holding.definition, holding.version, adopted_on=replica.id.server)
+    model.era = NO_USER_ERA
+    if state.recovery:  # Its other copies may be on replicas that are not back yet.
+        model.newest.serial = -model.newest.serial
+    state.note(Kind.MODEL, model.name, "Adopted", f"version {holding.version}, found on {replica.id}")
+
+
+def _known_version(state: State, holding: Holding) -> Version | None:
+    if model := state.models.get(holding.definition.name):
+        for version in model.versions:
+            if version.number == holding.version and version.definition.spec == holding.definition.spec:
+                return version
+    return None
+
+
+def _keep_every_copy(version: Version) -> None:
+    """An agent knows the count from when it loaded the model, which may have been scaled up since."""
+    deployment, found = version.definition.deployment, len(version.loaded)
+    if found > deployment.replicas:
+        maximum = deployment.max_replicas and max(deployment.max_replicas, found)
+        deployment = replace(deployment, replicas=found, max_replicas=maximum)
+        version.definition = replace(version.definition, deployment=deployment)

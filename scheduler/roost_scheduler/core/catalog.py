@@ -1,0 +1,148 @@
+"""What users do to models: create, change, scale, roll back, delete."""
+
+from msgspec.structs import replace
+
+from roost_common import limits
+from roost_common.words import count
+from roost_scheduler.core import canary, rollout
+from roost_scheduler.core.definitions import Kind, ModelDefinition
+from roost_scheduler.core.demand import demand_of
+from roost_scheduler.core.objects import Model, Trial, Version
+from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid, Unknown
+from roost_scheduler.core.records import Tombstone
+from roost_scheduler.core.state import State
+
+# Safely inside the 30 s within which a delete is promised to end.
+DELETE_PATIENCE = 25
+
+
+def current(state: State, name: str) -> Model | None:
+    """The model, unless it is being deleted."""
+    model = state.models.get(name)
+    return None if model is None or model.deleted else model
+
+
+def last_version(state: State, name: str) -> int:
+    if model := state.models.get(name):
+        return model.newest.number
+    return tombstone.version if (tombstone := state.tombstones.get(name)) else 0
+
+
+def preview(state: State, definition: ModelDefinition) -> Applied:
+    name = definition.name
+    model, last = current(state, name), last_version(state, name)
+    if model is None:
+        return Applied(Kind.MODEL, name, Change.CREATED, last + 1)
+    if model.newest.definition.spec != definition.spec:
+        return Applied(Kind.MODEL, name, Change.CHANGED, last + 1)
+    same = model.newest.definition == definition and not model.newest.adopted_on
+    return Applied(Kind.MODEL, name, Change.UNCHANGED if same else Change.CHANGED, last)
+
+
+def apply(state: State, definition: ModelDefinition, *, with_canary: bool = True) -> Applied:
+    applied = preview(state, definition)
+    if applied.version > last_version(state, definition.name):
+        model = add_version(state, definition, applied.version)
+        is_new_content = model.live is not None and model.live.definition.spec != definition.spec
+        if with_canary and definition.deployment.canary and is_new_content:
+            model.newest.trial = Trial()
+        state.note(Kind.MODEL, model.name, "Applied", f"version {applied.version}")
+    else:
+        model = state.models[definition.name]
+        if applied.change is Change.CHANGED:
+            _redeploy(state, model, definition)
+    if applied.change is not Change.UNCHANGED or model.era != state.era:
+        model.era = state.era
+        edited(state, model)
+    return applied
+
+
+def scale(state: State, name: str, replicas: int) -> Applied:
+    definition = _require(state, name).newest.definition
+    deployment = replace(definition.deployment, replicas=replicas)
+    if problem := deployment.bounds_problem():
+        raise Invalid(f"{name}: {problem}")
+    return apply(state, replace(definition, deployment=deployment))
+
+
+def roll_back(state: State, name: str) -> Applied:
+    model = _require(state, name)
+    newest = model.newest.definition
+    unfinished = model.live is not None and model.live.definition.spec != newest.spec
+    spec = model.live.definition.spec if model.live and unfinished else model.previous
+    if spec is None:
+        raise Conflict(f"{name} has no earlier version that served")
+    return apply(state, replace(newest, spec=spec), with_canary=False)
+
+
+def delete(state: State, name: str) -> None:
+    if (model := current(state, name)) is None:
+        return
+    model.deleted, model.live = True, None
+    for version in model.versions:
+        rollout.retire_version(state, version)
+    remember(state, Tombstone(name, model.newest.number, state.era, state.now))
+    state.outcome.writes[Kind.MODEL, name] = state.tombstones[name]
+    state.timers.set(model, state.now + DELETE_PATIENCE, rollout.end)
+    state.revisit(model.newest)
+
+
+def edited(state: State, model: Model) -> None:
+    state.edited[model] = None
+    state.revisit(model.newest)
+
+
+def remember(state: State, tombstone: Tombstone) -> None:
+    state.tombstones[tombstone.name] = tombstone
+    if len(state.tombstones) > limits.TOMBSTONES:
+        oldest, _ = state.tombstones.popitem(last=False)
+        state.outcome.writes[Kind.MODEL, oldest] = None
+
+
+def add_version(state: State, definition: ModelDefinition, number: int, adopted_on: str = "") -> Model:
+    name = definition.name
+    version = new_version(state, definition, number, adopted_on)
+    if model := current(state, name):
+        _supersede(state, model)
+        model.versions.append(version)
+        return model
+    if ending := state.models.get(name):
+        rollout.end(state, ending)
+    state.tombstones.pop(name, None)
+    model = state.models[name] = Model(name, [version], state.era)
+    return model
+
+
+def new_version(state: State, definition: ModelDefinition, number: int, adopted_on: str) -> Version:
+    demand = demand_of(definition.spec, adopted_on)
+    return Version(number, definition, demand, next(state.serials), adopted_on, noted_at=state.now)
+
+
+def _supersede(state: State, model: Model) -> None:
+    """The newest version is about to have a successor. It stays only if it is what serves."""
+    newest = model.newest
+    if newest is model.live:
+        return
+    if newest.loaded and newest.wanted and not (model.live and model.live.loaded):
+        rollout.make_live(state, model, newest)
+    else:
+        rollout.retire_version(state, newest)
+
+
+def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
+    newest = model.newest
+    newest.adopted_on, newest.demand = "", demand_of(definition.spec)
+    # While an update is stuck, scaling has to reach the version that has the traffic.
+    if model.live and model.live is not newest and definition.deployment != newest.definition.deployment:
+        model.live.definition = replace(model.live.definition, deployment=definition.deployment)
+    newest.definition = definition
+    if definition.deployment.canary is None:
+        canary.abandon(state, newest)
+    replicas = count(definition.deployment.replicas, "replica")
+    state.note(Kind.MODEL, model.name, "Applied", f"version {newest.number}, {replicas}")
+
+
+def _require(state: State, name: str) -> Model:
+    if (model := current(state, name)) is None:
+        raise Unknown(Kind.MODEL, name)
+    return model

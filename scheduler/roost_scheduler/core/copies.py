@@ -1,0 +1,224 @@
+"""The life of one copy: from the order to load it until its replica is rid of it."""
+
+from roost_common import limits
+from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
+from roost_scheduler.core.demand import demand_of
+from roost_scheduler.core.events import Condition, Report
+from roost_scheduler.core.objects import FAILED, LOADED, LOADING, UNLOADING, WITHDRAWN, Copy, Phase, Replica, Version
+from roost_scheduler.core.outcome import Order
+from roost_scheduler.core.routes import Endpoint
+from roost_scheduler.core.state import State
+from roost_scheduler.core.timers import backoff
+
+LOAD_PATIENCE = 600
+RETRY_CAP = 30
+REQUEST_PATIENCE = 30
+# A crash takes other models down too, so it is retried more rarely, and forgiven only after a long run.
+CRASH_CAP = 300
+
+
+def load(state: State, version: Version, replica: Replica) -> None:
+    copy = replica.copies.get(version.key) or _add(state, version, replica)
+    _book(state, copy, version.demand.memory)
+    _enter(state, copy, LOADING)
+    _order(state, copy, next(state.tickets))
+    _await_progress(state, copy)
+    state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {replica.id}")
+
+
+def take_over(state: State, version: Version, replica: Replica, condition: Condition, ticket: int) -> Copy:
+    """Enters in the ledger a copy that an agent already holds."""
+    copy = _add(state, version, replica)
+    copy.ticket = ticket
+    _book(state, copy, version.demand.memory)
+    _enter(state, copy, LOADED if condition is Condition.LOADED else LOADING)
+    if condition is Condition.UNLOADING:
+        unload(state, copy)
+    elif condition is Condition.LOADING:
+        _await_progress(state, copy)
+    state.revisit(version)
+    return copy
+
+
+def stray(definition: ModelDefinition, number: int) -> Version:
+    """Stands in for a version that a replica holds and nobody wants."""
+    return Version(number, definition, demand_of(definition.spec), serial=0, retired=True)
+
+
+def retire(state: State, copy: Copy) -> None:
+    """Gets rid of a copy, its route first."""
+    if copy.phase is FAILED:
+        forget(state, copy)
+    elif copy.phase is LOADED and state.routing.gateways:
+        _enter(state, copy, WITHDRAWN)
+        state.routing.unpublished.append(copy)
+    elif copy.phase in (LOADED, LOADING):
+        unload(state, copy)
+
+
+def let_requests_end(state: State, copy: Copy) -> None:
+    """The gateways have dropped a withdrawn copy; it goes once the requests that it still has are answered."""
+    if copy.phase is not WITHDRAWN:
+        return
+    endpoint = _endpoint(copy)
+    if state.routing.gateways and state.routing.finishing.setdefault(endpoint, copy) is copy:
+        state.outcome.unrouted.append(endpoint)
+        state.timers.set(copy, state.now + REQUEST_PATIENCE, unload)
+    else:
+        unload(state, copy)
+
+
+def unload(state: State, copy: Copy) -> None:
+    _enter(state, copy, UNLOADING)
+    copy.ticket, copy.unloads_sent = next(state.tickets), 0
+    _send_unload(state, copy)
+    state.announce(copy.version)
+
+
+def forget(state: State, copy: Copy) -> None:
+    """Strikes a copy from the ledger."""
+    _book(state, copy, 0)
+    del copy.replica.copies[copy.version.key]
+    detach(state, copy)
+
+
+def detach(state: State, copy: Copy) -> None:
+    """Parts a copy from its version. Enough by itself when the replica's whole ledger goes."""
+    _enter(state, copy, FAILED)
+    copy.version.copies.remove(copy)
+
+
+def on_report(state: State, replica: Replica, report: Report) -> None:
+    """Acts on a report only if it answers the latest order, so that a late or repeated one does nothing."""
+    copy = replica.copies.get((report.model, report.version))
+    if report.ticket is None and report.condition is Condition.LOADED and (copy is None or copy.phase is FAILED):
+        _unload_latecomer(state, replica, report, copy)
+    if copy is None or report.ticket not in (None, copy.ticket):
+        return
+    if copy.phase is LOADING:
+        _on_load_report(state, copy, report)
+    elif copy.phase is UNLOADING:
+        _on_unload_report(state, copy, report)
+    elif copy.phase in (LOADED, WITHDRAWN) and report.ticket is not None:
+        _on_loss_report(state, copy, report)
+
+
+def _on_load_report(state: State, copy: Copy, report: Report) -> None:
+    match report.condition:
+        case Condition.LOADING:
+            _await_progress(state, copy)
+            return
+        case Condition.LOADED:
+            _enter(state, copy, LOADED)
+            copy.failures, copy.error = 0, ""
+        case Condition.FAILED:
+            _count_failure(state, copy, report.error or "the agent gave no reason")
+            _rest(state, copy)
+        case Condition.LOST:
+            forget(state, copy)
+    state.revisit(copy.version)
+
+
+def _on_unload_report(state: State, copy: Copy, report: Report) -> None:
+    version = copy.version
+    if report.condition is Condition.UNLOADED:
+        _rest(state, copy)
+    elif report.condition is Condition.UNLOAD_FAILED:
+        if not copy.failures:
+            copy.error = report.error
+        state.timers.set(copy, state.now + backoff(copy.unloads_sent, RETRY_CAP), _send_unload)
+        message = f"version {version.number} on {copy.replica.id}: {report.error}"
+        state.note(Kind.MODEL, version.name, "UnloadFailed", message, warning=True)
+    state.revisit(version)
+
+
+def _on_loss_report(state: State, copy: Copy, report: Report) -> None:
+    version = copy.version
+    if report.condition is Condition.LOST:
+        forget(state, copy)
+        message = f"version {version.number} on {copy.replica.id}: {report.error or 'its server stopped'}"
+        state.note(Kind.MODEL, version.name, "CopyLost", message)
+    elif report.condition is Condition.FAILED:
+        version.crashes = 1 if state.now - copy.since > CRASH_CAP else version.crashes + 1
+        _count_failure(state, copy, report.error or "it crashed its server")
+        version.retry_at = state.now + backoff(version.crashes, CRASH_CAP)
+        _rest(state, copy)
+    state.revisit(version)
+
+
+def _unload_latecomer(state: State, replica: Replica, report: Report, copy: Copy | None) -> None:
+    """Seldon's agents can finish a load after answering its unload, so an unexpected copy may be real."""
+    if copy is None:
+        known = report.model in state.models or report.model in state.tombstones
+        if not known or len(replica.copies) >= limits.COPIES_PER_REPLICA:
+            return
+        copy = _add(state, stray(ModelDefinition(report.model, Spec(b"")), report.version), replica)
+    unload(state, copy)
+
+
+def _await_progress(state: State, copy: Copy) -> None:
+    state.timers.set(copy, state.now + LOAD_PATIENCE, _give_up_load)
+
+
+def _give_up_load(state: State, copy: Copy) -> None:
+    _count_failure(state, copy, f"the load made no progress for {LOAD_PATIENCE // 60} minutes")
+    unload(state, copy)
+    state.revisit(copy.version)
+
+
+def _count_failure(state: State, copy: Copy, error: str) -> None:
+    version = copy.version
+    copy.failures += 1
+    copy.error = error
+    version.retry_at = state.now + backoff(copy.failures, RETRY_CAP)
+    message = f"version {version.number} on {copy.replica.id}: {error}"
+    state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
+
+
+def _rest(state: State, copy: Copy) -> None:
+    """Nothing of the copy is left on its replica. Its failures are worth keeping while its version is wanted."""
+    if copy.failures and not copy.version.retired:
+        _book(state, copy, 0)
+        _enter(state, copy, FAILED)
+    else:
+        forget(state, copy)
+
+
+def _send_unload(state: State, copy: Copy) -> None:
+    copy.unloads_sent += 1
+    _order(state, copy, copy.ticket)
+    state.timers.set(copy, state.now + RETRY_CAP, _send_unload)
+
+
+def _add(state: State, version: Version, replica: Replica) -> Copy:
+    copy = replica.copies[version.key] = Copy(version, replica, FAILED, state.now)
+    version.copies.append(copy)
+    return copy
+
+
+def _enter(state: State, copy: Copy, phase: Phase) -> None:
+    """Whatever the copy waited for in its last phase, it waits for no longer."""
+    if copy.phase is WITHDRAWN and state.routing.finishing.get(endpoint := _endpoint(copy)) is copy:
+        del state.routing.finishing[endpoint]
+    state.timers.cancel(copy)
+    copy.replica.loaded += (phase is LOADED) - (copy.phase is LOADED)
+    copy.phase, copy.since = phase, state.now
+    state.outcome.servers[copy.replica.id.server] = 0
+
+
+def _book(state: State, copy: Copy, memory: int) -> None:
+    if change := memory - copy.booked:
+        copy.booked = memory
+        state.fleet.book(copy.replica, change)
+        if change < 0:
+            state.waiting.room_freed(copy.replica)
+
+
+def _order(state: State, copy: Copy, ticket: int) -> None:
+    copy.ticket = ticket
+    order = Order(copy.phase is LOADING, copy.version.definition, copy.version.number, ticket)
+    state.outcome.orders[copy.replica.session].append(order)
+
+
+def _endpoint(copy: Copy) -> Endpoint:
+    return Endpoint(copy.version.name, copy.version.number, copy.replica.profile.address)

@@ -1,0 +1,54 @@
+"""The servers, their connected replicas, and the ledger of what is booked on each."""
+
+from roost_scheduler.core.definitions import ReplicaId
+from roost_scheduler.core.demand import Needs
+from roost_scheduler.core.filters import unsuitable
+from roost_scheduler.core.objects import Replica, Server
+
+_CACHED_NEEDS = 1024
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.servers: dict[str, Server] = {}
+        self.replicas: dict[ReplicaId, Replica] = {}
+        self._suiting: dict[Needs, list[Server]] = {}
+
+    def server(self, name: str) -> Server:
+        if name not in self.servers:
+            self.servers[name] = Server(name)
+        return self.servers[name]
+
+    def prune(self, server: Server) -> None:
+        """A server exists for as long as it is declared, cordoned or has a replica."""
+        if not (server.declaration or server.cordons or server.replicas):
+            del self.servers[server.name]
+
+    def add(self, replica: Replica) -> None:
+        self.replicas[replica.id] = replica.server.replicas[replica.id.ordinal] = replica
+        replica.server.by_room.add(replica.room_entry)
+        self._suiting.clear()
+
+    def remove(self, replica: Replica) -> None:
+        del self.replicas[replica.id], replica.server.replicas[replica.id.ordinal]
+        replica.server.by_room.remove(replica.room_entry)
+        self._suiting.clear()
+        self.prune(replica.server)
+
+    def book(self, replica: Replica, memory: int) -> None:
+        """Reserves memory, or with a negative amount releases it."""
+        replica.server.by_room.remove(replica.room_entry)
+        replica.free_memory -= memory
+        replica.server.by_room.add(replica.room_entry)
+
+    def suiting(self, needs: Needs) -> list[Server]:
+        """The servers with a replica that could take such a copy, if it had room."""
+        if (servers := self._suiting.get(needs)) is None:
+            if len(self._suiting) == _CACHED_NEEDS:
+                self._suiting.clear()
+            servers = self._suiting[needs] = [
+                server
+                for server in self.servers.values()
+                if any(not unsuitable(needs, replica) for replica in server.replicas.values())
+            ]
+        return servers

@@ -1,0 +1,93 @@
+"""What the core answers, and what it asks to have done."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from roost_scheduler.core.definitions import Kind, ModelDefinition
+from roost_scheduler.core.records import Key, Record
+from roost_scheduler.core.routes import Endpoint, Route
+
+
+class Rejected(Exception):
+    """An event that was turned down, and changed nothing. `position` is the offender's place in a batch."""
+
+    def __init__(self, message: str, position: int | None = None) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+class Invalid(Rejected):
+    """Wrong whatever the state of the cluster."""
+
+
+class Unknown(Rejected):
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__(f"there is no {kind} named {name[:200]!r}")
+
+
+class Conflict(Rejected):
+    """Wrong as things stand."""
+
+
+class OverLimit(Rejected):
+    pass
+
+
+class Change(Enum):
+    UNCHANGED = auto()
+    CREATED = auto()
+    CHANGED = auto()
+
+
+class Applied(NamedTuple):
+    kind: Kind
+    name: str
+    change: Change
+    version: int = 0
+
+
+class Order(NamedTuple):
+    """Tells an agent to load a version, or to unload it."""
+
+    load: bool
+    definition: ModelDefinition
+    version: int
+    ticket: int
+
+
+class Note(NamedTuple):
+    """One line of history."""
+
+    time: float
+    kind: Kind
+    name: str
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(slots=True)
+class Outcome:
+    """The effects of one batch. The writes must be committed before any of the others is carried out."""
+
+    writes: dict[Key, Record | None] = field(default_factory=dict)
+
+    # For agents, by session
+    orders: defaultdict[int, list[Order]] = field(default_factory=lambda: defaultdict(list))
+    displaced: list[int] = field(default_factory=list)
+    drained: dict[int, bool] = field(default_factory=dict)  # True if no model was left behind.
+
+    # For gateways
+    revision: int = 0
+    routes: dict[str, Route | None] = field(default_factory=dict)
+    unrouted: list[Endpoint] = field(default_factory=list)  # Each awaits RequestsEnded.
+
+    # For subscribers: whose status may have changed. A model comes with its newest version.
+    models: dict[str, int] = field(default_factory=dict)
+    servers: dict[str, int] = field(default_factory=dict)
+    experiments: dict[str, int] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+    deadline: float | None = None  # When to settle again, even if nothing happens.

@@ -1,0 +1,112 @@
+"""Reconciles one model: which version takes traffic, what each should hold, and what follows from that."""
+
+from roost_scheduler.core import canary, routing
+from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.objects import Model, ModelState, Version
+from roost_scheduler.core.records import ModelRecord, VersionRecord
+from roost_scheduler.core.staffing import staff
+from roost_scheduler.core.state import State
+from roost_scheduler.core.status import reason_for, state_of
+
+
+def reconcile(state: State, model: Model) -> None:
+    if not model.deleted:
+        _choose_live(state, model)
+    for version in reversed(model.versions):
+        staff(state, version, is_live=version is model.live)
+    if len(model.versions) > 1:
+        model.versions = [each for each in model.versions if each is model.newest or each.copies or not each.retired]
+
+    routing.route_model(state, model)
+    state.outcome.models[model.name] = model.newest.number
+    if not model.deleted:
+        _store(state, model)
+        _note_state(state, model)
+    elif not any(version.copies for version in model.versions):
+        end(state, model)
+
+
+def retire_version(state: State, version: Version) -> None:
+    version.retired = True
+    version.noted_at = state.now
+    canary.abandon(state, version)
+
+
+def make_live(state: State, model: Model, version: Version) -> None:
+    if old := model.live:
+        retire_version(state, old)
+        if old.definition.spec != version.definition.spec:
+            model.previous = old.definition.spec
+    canary.abandon(state, version)
+    model.live = version
+
+
+def end(state: State, model: Model) -> None:
+    """Ends a deletion. Copies that are still unloading stay on their replicas' ledgers."""
+    state.timers.cancel(model)
+    for version in model.versions:
+        staff(state, version, is_live=False)
+    del state.models[model.name]
+    routing.publish_model(state, model.name)
+    state.outcome.models[model.name] = model.newest.number
+    unconfirmed = ", ".join(str(copy.replica.id) for version in model.versions for copy in version.copies)
+    message = f"deleted; the unload goes on at {unconfirmed}" if unconfirmed else "deleted"
+    state.note(Kind.MODEL, model.name, ModelState.TERMINATED, message)
+
+
+def _choose_live(state: State, model: Model) -> None:
+    newest, live = model.newest, model.live
+    if newest is live or (newest.trial and newest.trial.rejection):
+        return
+    loaded = len(newest.loaded)
+    if live is None:
+        takes_over = loaded > 0
+    elif not newest.wanted or not live.wanted:
+        takes_over = loaded > 0 or not newest.wanted
+    else:
+        takes_over = loaded >= newest.minimum and canary.passed(state, model)
+    if takes_over:
+        make_live(state, model, newest)
+
+
+def store_unreconciled(state: State) -> None:
+    """A caller is answered after this batch, even if its model's turn comes in a later one."""
+    for model in state.edited:
+        if model.name in state.stale and not model.deleted:
+            _store(state, model)
+    state.edited.clear()
+
+
+def _store(state: State, model: Model) -> None:
+    """Compares records rather than tracking changes, so that no change can be forgotten."""
+    record = record_of(state, model)
+    if record != model.stored:
+        model.stored = state.outcome.writes[Kind.MODEL, model.name] = record
+
+
+def record_of(state: State, model: Model) -> ModelRecord:
+    versions = tuple(
+        VersionRecord(
+            version.number,
+            version.definition,
+            tuple(routing.destinations(state, version)),
+            version.adopted_on,
+            version.trial.step if version.trial else None,
+            version.trial.rejection if version.trial else "",
+        )
+        for version in model.versions
+        if not version.retired
+    )
+    return ModelRecord(versions, model.era, model.live.number if model.live else 0, model.previous)
+
+
+def _note_state(state: State, model: Model) -> None:
+    version = model.newest
+    now = state_of(state, version, assume_routed=True)
+    if now is version.noted:
+        return
+    version.noted, version.noted_at = now, state.now
+    if now is not ModelState.PROGRESSING:
+        reason = reason_for(state, model, version, now)
+        message = f"version {version.number}: {reason}" if reason else f"version {version.number}"
+        state.note(Kind.MODEL, model.name, now, message, warning=now in (ModelState.FAILED, ModelState.SCHEDULE_FAILED))

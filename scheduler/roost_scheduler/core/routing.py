@@ -1,0 +1,122 @@
+"""Works out the gateways' table from models and experiments."""
+
+from roost_scheduler.core import canary
+from roost_scheduler.core.definitions import ReplicaId, Share
+from roost_scheduler.core.objects import LOADED, Experiment, Model, Version
+from roost_scheduler.core.routes import Address, Mirror, Route, Target
+from roost_scheduler.core.state import State
+
+NOT_SERVING = Route()
+
+
+def destinations(state: State, version: Version) -> dict[ReplicaId, Address]:
+    """Where a version can be called: its loaded copies, and failing those the replicas that are out of touch."""
+    found = {copy.replica.id: copy.replica.profile.address for copy in version.copies if copy.phase is LOADED}
+    # After a restart every replica is out of touch, and the first one back must not get all the traffic.
+    if version.absences and version.wanted and (not found or state.recovery):
+        found |= {absence.replica: absence.address for absence in version.absences}
+    return dict(sorted(found.items())) if len(found) > 1 else found
+
+
+def route_model(state: State, model: Model) -> None:
+    targets = []
+    shares = _shares(state, model)
+    for version in model.versions:
+        if share := shares.get(version):
+            targets.append(Target(model.name, version.number, share, tuple(destinations(state, version).values())))
+        _track(state, version, routed=bool(share and version.loaded))
+    model.route = Route(tuple(targets)) if targets else NOT_SERVING
+    publish_model(state, model.name)
+
+
+def _shares(state: State, model: Model) -> dict[Version, int]:
+    """Percentages of the traffic."""
+    live, newest = model.live, model.newest
+    if live is None:
+        return {}
+    if live is newest:
+        return {live: 100} if destinations(state, live) else {}
+    if not live.loaded and newest.loaded and not (live.absences and state.recovery):
+        return {newest: 100}
+    share = canary.percent(newest)
+    return {live: 100 - share, newest: share} if destinations(state, live) else {}
+
+
+def publish_model(state: State, name: str) -> None:
+    """A model's own route changed or went. So may have those of its experiments."""
+    if experiments := state.experiments.by_model.get(name):
+        state.experiments.stale.update(experiments)
+    if name not in state.experiments.by_default:
+        _publish(state, name, _own_route(state, name))
+
+
+def route_experiment(state: State, experiment: Experiment) -> None:
+    """Traffic is split only while every candidate serves. Until then it goes to the default, or else to any that do."""
+    definition = experiment.definition
+    complete = not absent_candidates(state, experiment)
+    default = _own_route(state, definition.default)
+    if complete:
+        route = Route(_weighted(state, definition.candidates), _mirror(state, definition.mirror))
+    elif default and default.targets:
+        route = default
+    else:
+        route = Route(_weighted(state, definition.candidates))
+    _publish(state, f"{definition.name}.experiment", route)
+    if definition.default:
+        _publish(state, definition.default, route if complete and default else default)
+    _track(state, experiment, routed=complete)
+    state.outcome.experiments[definition.name] = 0
+
+
+def unroute_experiment(state: State, experiment: Experiment) -> None:
+    _publish(state, f"{experiment.definition.name}.experiment", None)
+    if default := experiment.definition.default:
+        _publish(state, default, _own_route(state, default))
+
+
+def absent_candidates(state: State, experiment: Experiment) -> list[str]:
+    return [model for model, weight in experiment.definition.candidates if weight and not targets_of(state, model)]
+
+
+def targets_of(state: State, name: str) -> tuple[Target, ...]:
+    return (_own_route(state, name) or NOT_SERVING).targets
+
+
+def _own_route(state: State, name: str) -> Route | None:
+    model = state.models.get(name)
+    return None if model is None or model.deleted else model.route
+
+
+def _weighted(state: State, candidates: tuple[Share, ...]) -> tuple[Target, ...]:
+    return tuple(
+        Target(target.model, target.version, weight * target.weight, target.addresses)
+        for model, weight in candidates
+        for target in targets_of(state, model)
+        if weight
+    )
+
+
+def _mirror(state: State, mirror: Share | None) -> Mirror | None:
+    if mirror and mirror.amount and (targets := targets_of(state, mirror.model)):
+        return Mirror(targets, mirror.amount)
+    return None
+
+
+def _publish(state: State, name: str, route: Route | None) -> None:
+    table = state.routing.table
+    if table.get(name) == route:
+        return
+    if route is None:
+        del table[name]
+    else:
+        table[name] = route
+    state.outcome.routes[name] = route
+
+
+def _track(state: State, subject: Version | Experiment, *, routed: bool) -> None:
+    """Notes the revision that the gateways must have taken up before the subject counts as reachable."""
+    if not routed:
+        subject.routed_at = None
+    elif subject.routed_at is None:
+        subject.routed_at = state.routing.revision + 1
+        state.routing.unpublished.append(subject)

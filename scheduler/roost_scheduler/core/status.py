@@ -1,0 +1,111 @@
+"""A model's status is derived here from what is wanted and what is. It is never assigned."""
+
+from typing import NamedTuple
+
+from roost_common.words import count
+from roost_scheduler.core import canary
+from roost_scheduler.core.objects import FAILED, LOADED, LOADING, WITHDRAWN, Copy, Model, ModelState, Version
+from roost_scheduler.core.staffing import is_held
+from roost_scheduler.core.state import State
+from roost_scheduler.core.verdicts import why_unplaced
+
+_NAMED_REPLICAS = 5
+
+
+class Status(NamedTuple):
+    state: ModelState
+    reason: str
+    available: int
+    unavailable: int
+    server: str
+    traffic_percent: int
+
+
+def status_of(state: State, model: Model, version: Version) -> Status:
+    model_state = state_of(state, version)
+    available = len(version.loaded)
+    shares = (target.weight for target in model.route.targets if target.version == version.number)
+    reason = reason_for(state, model, version, model_state)
+    return Status(model_state, reason, available, max(0, version.wanted - available), server_of(version), sum(shares))
+
+
+def state_of(state: State, version: Version, *, assume_routed: bool = False) -> ModelState:
+    if version.retired:
+        return ModelState.TERMINATING
+    if version.trial and version.trial.rejection:
+        return ModelState.FAILED
+    if not version.wanted:
+        return ModelState.SCALED_DOWN
+    if len(version.loaded) >= version.minimum:
+        return ModelState.AVAILABLE if assume_routed or state.routing.reaches(version) else ModelState.PROGRESSING
+    if not version.short:
+        return ModelState.PROGRESSING
+    return ModelState.FAILED if _failed(version) else ModelState.SCHEDULE_FAILED
+
+
+def is_rolled_out(state: State, model: Model) -> bool:
+    """Whether the newest version is all that the model is, for the gateways too."""
+    newest = model.newest
+    if state_of(state, newest) not in (ModelState.AVAILABLE, ModelState.SCALED_DOWN):
+        return False
+    routed = (copy for version in model.versions[:-1] for copy in version.copies if copy.phase in (LOADED, WITHDRAWN))
+    return not any(routed) and (newest is model.live or model.live is None)
+
+
+def server_of(version: Version) -> str:
+    """While a version moves between servers, the one that it serves from."""
+    best = min(version.copies, key=lambda copy: (copy.phase is not LOADED, copy.phase is not LOADING), default=None)
+    return best.replica.id.server if best else ""
+
+
+def reason_for(state: State, model: Model, version: Version, model_state: ModelState) -> str:
+    if model_state is ModelState.TERMINATING:
+        return _unloading(version)
+    if model_state is ModelState.SCALED_DOWN:
+        return ""
+    if version.trial and version.trial.rejection:
+        reasons = [version.trial.rejection]
+    else:
+        reasons = _shortfalls(state, version, model_state)
+    if version.trial and canary.percent(version):
+        reasons.append(canary.progress(state, version, version.trial))
+    elif model.live and model.live is not version and model.live.loaded:
+        reasons.append(f"version {model.live.number} keeps serving")
+    return "; ".join(reasons)
+
+
+def _shortfalls(state: State, version: Version, model_state: ModelState) -> list[str]:
+    loaded = len(version.loaded)
+    reasons = []
+    if 0 < loaded < version.wanted:
+        reasons.append(f"{loaded} of {version.wanted} copies are loaded")
+    if loading := [copy for copy in version.copies if copy.phase is LOADING and not copy.failures]:
+        reasons.append(f"loading on {_replicas(loading)}")
+    if failed := _failed(version):
+        reasons.append(f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}")
+    if state.recovery and version in state.recovery.held and is_held(state, version):
+        reasons.append(f"waiting for {count(len(state.recovery.awaited), 'replica')} to reconnect to the scheduler")
+    elif version in state.waiting and not failed:
+        reasons.append(why_unplaced(state.fleet, version, version.minimum if version.short else version.wanted))
+    if model_state is ModelState.PROGRESSING and not reasons:
+        is_whole = loaded >= version.minimum
+        reasons.append("waiting for the gateways to take up its route" if is_whole else "waiting its turn to be placed")
+    return reasons
+
+
+def _failed(version: Version) -> list[Copy]:
+    return [copy for copy in version.copies if copy.failures]
+
+
+def _unloading(version: Version) -> str:
+    left = [copy for copy in version.copies if copy.phase is not FAILED]
+    if withdrawn := [copy for copy in left if copy.phase is WITHDRAWN]:
+        return f"waiting for the gateways' requests to end on {_replicas(withdrawn)}"
+    if errors := [copy.error for copy in left if copy.error and not copy.failures]:
+        return f"unloading from {_replicas(left)}, where the last try failed: {errors[0]}"
+    return f"unloading from {_replicas(left)}" if left else "waiting its turn to be removed"
+
+
+def _replicas(copies: list[Copy]) -> str:
+    named = ", ".join(str(copy.replica.id) for copy in copies[:_NAMED_REPLICAS])
+    return f"{named} and {len(copies) - _NAMED_REPLICAS} more" if len(copies) > _NAMED_REPLICAS else named

@@ -1,0 +1,92 @@
+"""Says how each server suits a version, by the same filters that place it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from roost_common.words import count
+from roost_scheduler.core.definitions import Admission
+from roost_scheduler.core.filters import refuse
+from roost_scheduler.core.fleet import Fleet
+from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Replica, Server, Version
+from roost_scheduler.core.refusals import Closed, FailedToLoad, NoReplicas, Refusal, StillUnloading, TooFewReplicas
+
+# With more servers than this, a reason counts them instead of naming them.
+NAMED_SERVERS = 3
+
+
+class Verdict(NamedTuple):
+    server: Server
+    refusals: dict[Replica, Refusal]
+    need: int
+
+    @property
+    def fitting(self) -> int:
+        return len(self.server.replicas) - len(self.refusals)
+
+    @property
+    def fits(self) -> bool:
+        return self.fitting >= self.need
+
+    @property
+    def shortage(self) -> Refusal | None:
+        have = len(self.server.replicas)
+        if have >= self.need:
+            return None
+        return TooFewReplicas(have, self.need) if have else NoReplicas()
+
+    @property
+    def main_refusal(self) -> Refusal:
+        """Of a server that does not fit."""
+        if self.shortage and (self.fitting or not self.refusals):
+            return self.shortage
+        return _grouped(self.refusals.values())[0][1]
+
+    def describe(self) -> str:
+        replicas = count(len(self.server.replicas), "replica")
+        parts = [
+            f"{number} of {replicas} {refusal.describe(number)}" for number, refusal in _grouped(self.refusals.values())
+        ]
+        if shortage := self.shortage:
+            parts.insert(0, shortage.describe())
+        elif self.fits:
+            parts.insert(0, f"{self.fitting} of {replicas} can hold it")
+        return ", ".join(parts)
+
+
+def judge(version: Version, server: Server, need: int) -> Verdict:
+    refusals = {replica: refusal for replica in server.replicas.values() if (refusal := _refusal(version, replica))}
+    return Verdict(server, refusals, need)
+
+
+def why_unplaced(fleet: Fleet, version: Version, need: int) -> str:
+    """Why no server can hold `need` copies."""
+    if pinned := version.demand.needs.server:
+        servers = [fleet.servers.get(pinned) or Server(pinned)]
+    else:
+        servers = list(fleet.servers.values())
+    if not servers:
+        return "there are no servers: no agent is connected"
+    verdicts = [verdict for server in servers if not (verdict := judge(version, server, need)).fits]
+    if len(verdicts) < len(servers):
+        return "room has just been found for it"
+    if len(verdicts) <= NAMED_SERVERS:
+        return "; ".join(f"{verdict.server.name}: {verdict.describe()}" for verdict in verdicts)
+    groups = _grouped(verdict.main_refusal for verdict in verdicts)
+    return f"of {len(servers)} servers, " + "; ".join(f"{number} {each.describe(number)}" for number, each in groups)
+
+
+def _refusal(version: Version, replica: Replica) -> Refusal | None:
+    copy = replica.copies.get(version.key)
+    if copy is None:
+        return refuse(version.demand, replica)
+    if copy.phase in (LOADING, LOADED):
+        return Closed(replica.admission) if replica.admission is Admission.DRAINING else None
+    return FailedToLoad() if copy.phase is FAILED else StillUnloading()
+
+
+def _grouped(refusals: Iterable[Refusal]) -> list[tuple[int, Refusal]]:
+    """How many share each cause, the commonest first, and the nearest miss among them."""
+    groups: dict[tuple[type, str], list[Refusal]] = {}
+    for refusal in refusals:
+        groups.setdefault((type(refusal), refusal.cause()), []).append(refusal)
+    return sorted(((len(group), max(group)) for group in groups.values()), key=lambda pair: -pair[0])

@@ -1,0 +1,233 @@
+"""Feeds the core in batches. It commits each batch once, and only then answers callers and tells anyone else.
+
+A batch runs from start to finish without yielding to the event loop. So whatever reads the core's state from
+a handler sees committed state, with no lock and no copy.
+"""
+
+import asyncio
+import itertools
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import structlog
+
+from roost_common import transport
+from roost_scheduler.api.errors import Displaced, Unavailable
+from roost_scheduler.api.feeds import Feed
+from roost_scheduler.api.sessions import Session
+from roost_scheduler.core.definitions import Kind, Profile, ReplicaId
+from roost_scheduler.core.events import Disconnected, Event, Hello, Holding, Stalled
+from roost_scheduler.core.machine import Core
+from roost_scheduler.core.outcome import Applied, Note, Outcome, Rejected
+from roost_scheduler.core.routes import Route
+from roost_scheduler.core.state import State
+from roost_scheduler.routing.gateways import Gateways
+from roost_scheduler.store.sqlite import Store, StoreError
+
+BATCH_SECONDS = 0.02
+# While events keep arriving together, a batch waits this long for company, and they share one commit.
+LINGER_SECONDS = 0.002
+PULSE_SECONDS = 1
+
+Reply = asyncio.Future[list[Applied]]
+log = structlog.get_logger()
+
+
+class Engine:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.models, self.servers, self.experiments = Feed(), Feed(), Feed()
+        self.gateways = Gateways(self.tell, self._wake)
+        self.failure: asyncio.Future[None] = asyncio.Future()  # Fails if the store can no longer be read.
+        self._loop = asyncio.get_running_loop()
+        self._clock_offset = time.time() - time.monotonic()
+        self._inbox: deque[tuple[Event, Reply | None]] = deque()
+        self._sessions: dict[int, Session] = {}
+        self._session_numbers = itertools.count(1)
+        self._next_batch: asyncio.Handle | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._deadline: float | None = None
+        self._busy_until = 0.0
+        self._last_pulse = self._now()
+        self._stopped = False
+        self._build_core()
+        self._pulse()
+
+    @property
+    def state(self) -> State:
+        """To read, never to change."""
+        return self._core.state
+
+    def submit(self, event: Event) -> Reply:
+        """The reply comes once the event's effects are on disk."""
+        reply: Reply = self._loop.create_future()
+        if self._stopped:
+            reply.set_exception(Unavailable("the scheduler is stopping"))
+        else:
+            self._enqueue(event, reply)
+        return reply
+
+    def tell(self, event: Event) -> None:
+        self._enqueue(event, None)
+
+    @asynccontextmanager
+    async def session(
+        self, replica: ReplicaId, profile: Profile, holdings: tuple[Holding, ...]
+    ) -> AsyncIterator[Session]:
+        """The replica is connected for as long as this is held."""
+        session = Session(next(self._session_numbers), replica)
+        self._sessions[session.number] = session
+        try:
+            await self.submit(Hello(replica, session.number, profile, holdings))
+            yield session
+        finally:
+            del self._sessions[session.number]
+            session.end(Unavailable("the stream has ended"))
+            self.tell(Disconnected(replica, session.number))
+
+    def session_of(self, replica_id: ReplicaId) -> Session | None:
+        replica = self.state.fleet.replicas.get(replica_id)
+        return self._sessions.get(replica.session) if replica else None
+
+    def stop(self) -> None:
+        """Streams that end from now on are not recorded as leaving, so the next scheduler waits for them."""
+        self._stopped = True
+        self._hang_up("the scheduler is stopping")
+
+    def _now(self) -> float:
+        return time.monotonic() + self._clock_offset
+
+    async def _wake(self, model: str) -> Route | str:
+        return f"model {model} is not serving"
+
+    def _enqueue(self, event: Event, reply: Reply | None) -> None:
+        self._inbox.append((event, reply))
+        self._schedule_batch()
+
+    def _schedule_batch(self) -> None:
+        if self._next_batch is not None:
+            return
+        if self._now() < self._busy_until:
+            self._next_batch = self._loop.call_later(LINGER_SECONDS, self._run_batch)
+        else:
+            self._next_batch = self._loop.call_soon(self._run_batch)
+
+    def _run_batch(self) -> None:
+        self._next_batch = None
+        if self._stopped:
+            return
+        answers: list[tuple[Reply | None, list[Applied] | Rejected]] = []
+        try:
+            outcome = self._decide(answers)
+            if outcome.writes:
+                self.store.commit(outcome.writes)
+        except Exception as error:  # The core is now ahead of the store, or broken: either way it cannot go on.
+            reason = str(error) if isinstance(error, StoreError) else "the scheduler met an internal error"
+            log.error("starting over from the store", reason=reason, exc_info=not isinstance(error, StoreError))
+            for reply, _ in answers:
+                _answer(reply, Unavailable(reason))
+            self._start_over(reason)
+            return
+        for reply, answer in answers:
+            _answer(reply, answer)
+        self._carry_out(outcome)
+        self._plan_next(outcome.deadline, crowded=len(answers) > 1)
+
+    def _decide(self, answers: list[tuple[Reply | None, list[Applied] | Rejected]]) -> Outcome:
+        now = self._now()
+        if now - self._last_pulse > transport.PING_TIMEOUT_SECONDS + PULSE_SECONDS:
+            log.warning("the scheduler did not run for a while", seconds=round(now - self._last_pulse))
+            self._core.handle(Stalled(), now)
+        self._last_pulse = now
+        while self._inbox and self._now() < now + BATCH_SECONDS:
+            event, reply = self._inbox.popleft()
+            answers.append((reply, []))
+            try:
+                answers[-1] = (reply, self._core.handle(event, now))
+            except Rejected as rejection:
+                answers[-1] = (reply, rejection)
+        return self._core.settle(now)
+
+    def _carry_out(self, outcome: Outcome) -> None:
+        for number, orders in outcome.orders.items():
+            if session := self._sessions.get(number):
+                session.send(orders)
+        for number, emptied in outcome.drained.items():
+            if session := self._sessions.get(number):
+                session.finish_drain(emptied)
+        for number in outcome.displaced:
+            if session := self._sessions.get(number):
+                session.end(Displaced(f"another agent has connected as {session.replica}"))
+        if outcome.revision:
+            self.gateways.publish(outcome.revision, outcome.routes)
+        if outcome.unrouted:
+            self.gateways.await_idle(outcome.unrouted)
+        self.models.publish(outcome.models, len(self.state.models))
+        self.servers.publish(outcome.servers, len(self.state.fleet.servers))
+        self.experiments.publish(outcome.experiments, len(self.state.experiments.by_name))
+        for note in outcome.notes:
+            _log(note)
+
+    def _plan_next(self, deadline: float | None, *, crowded: bool) -> None:
+        now = self._now()
+        self._deadline = deadline
+        if self._inbox or (deadline is not None and deadline <= now):
+            self._busy_until = 0
+            self._schedule_batch()
+            return
+        self._busy_until = now + LINGER_SECONDS if crowded else 0
+        if deadline is not None and deadline < now + PULSE_SECONDS:
+            self._pulse()
+
+    def _pulse(self) -> None:
+        """Wakes at the core's deadline, and at least once a second, which is how a freeze gets noticed."""
+        if self._alarm:
+            self._alarm.cancel()
+        delay = PULSE_SECONDS if self._deadline is None else min(PULSE_SECONDS, self._deadline - self._now())
+        self._alarm = self._loop.call_later(delay, self._on_pulse)
+
+    def _on_pulse(self) -> None:
+        self._deadline = None
+        self._pulse()
+        self._schedule_batch()
+
+    def _build_core(self) -> None:
+        tickets_from = time.time_ns() // 1000  # Fewer than a million are given out in a second.
+        self._core = Core(self.store.load(), self._now(), era=self.store.era, first_ticket=tickets_from)
+        self.gateways.reset(self.state.routing.revision, self.state.routing.table)
+        self._last_pulse = self._now()
+        self._schedule_batch()
+
+    def _start_over(self, reason: str) -> None:
+        """The same path as a restart: every stream ends, and the agents say hello again."""
+        self._hang_up(reason)
+        try:
+            self._build_core()
+        except StoreError as error:
+            self._stopped = True
+            self.failure.set_exception(error)
+
+    def _hang_up(self, reason: str) -> None:
+        while self._inbox:
+            _answer(self._inbox.popleft()[1], Unavailable(reason))
+        for session in self._sessions.values():
+            session.end(Unavailable(reason))
+        for feed in (self.models, self.servers, self.experiments):
+            feed.end_all(reason)
+
+
+def _answer(reply: Reply | None, answer: list[Applied] | Rejected) -> None:
+    if reply is None or reply.cancelled():
+        return
+    if isinstance(answer, Rejected):
+        reply.set_exception(answer)
+    else:
+        reply.set_result(answer)
+
+
+def _log(note: Note) -> None:
+    """The routine of thousands of models would drown the rest, so it is logged at the debug level."""
+    write = log.warning if note.warning else log.debug if note.kind is Kind.MODEL else log.info
+    write(note.message, reason=note.reason, kind=note.kind, name=note.name)

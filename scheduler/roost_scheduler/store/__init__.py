@@ -1,0 +1,1 @@
+"""Where the core's records outlive the process."""
