@@ -1,0 +1,94 @@
+"""What the agent asks of a backend, and what a backend asks of one kind of inference server."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from roost_agent.reconciler import CopyId, Death
+from roost_agent.tasks import Progress
+from roost_agent.wire import Assignment
+
+
+class Endpoint(NamedTuple):
+    host: str
+    http_port: int
+    grpc_port: int
+
+
+class Backend(Protocol):
+    """Holds copies. A load or an unload that fails raises RoostError with the reason."""
+
+    @property
+    def capabilities(self) -> tuple[str, ...]: ...
+
+    @property
+    def endpoint(self) -> Endpoint | None: ...
+
+    async def run(self, on_death: Callable[[Death], None]) -> None:
+        """Keeps the server going until cancelled."""
+
+    async def available(self) -> None:
+        """Returns once there is a server to load into."""
+
+    async def unavailable(self) -> None:
+        """Returns once `endpoint` can no longer be relied on."""
+
+    async def take_stock(self) -> list[tuple[Assignment, bool]]:
+        """What an earlier agent left whole, and whether each is still loaded."""
+
+    async def load(self, assignment: Assignment, progress: Progress) -> None: ...
+
+    async def unload(self, copy: CopyId) -> None:
+        """Clears away all there is of a copy, however far its load got."""
+
+
+class ServerGoneError(Exception):
+    """A call found no server, or the server went away before it answered."""
+
+
+class Activity(NamedTuple):
+    """Which copies a server was working for."""
+
+    running: CopyId | None = None
+    busy: frozenset[CopyId] = frozenset()
+
+
+class Connection(Protocol):
+    """Calls to one life of a server process. Each may raise ServerGoneError."""
+
+    async def established(self) -> None:
+        """Returns once the server answers."""
+
+    async def broken(self) -> None:
+        """Returns once the connection has broken, even if the server is back already."""
+
+    async def ping(self) -> None: ...
+
+    async def is_loaded(self, copy: CopyId) -> bool: ...
+
+    async def load(self, copy: CopyId, folder: Path) -> None: ...
+
+    async def unload(self, copy: CopyId) -> None:
+        """Succeeds if the server does not hold the copy."""
+
+    async def close(self) -> None: ...
+
+
+class Driver(Protocol):
+    """All that is particular to one kind of inference server."""
+
+    @property
+    def capabilities(self) -> tuple[str, ...]: ...
+
+    def command(self, endpoint: Endpoint) -> list[str | Path]:
+        """Starts a server that listens at `endpoint`."""
+
+    def connect(self, endpoint: Endpoint) -> Connection: ...
+
+    def prepare(self, assignment: Assignment, folder: Path) -> None:
+        """Adds what the server needs to a folder that holds a fetched artifact."""
+
+    def activity(self) -> Activity:
+        """What the server is doing, or was doing when it died."""
+
+    def forget_activity(self) -> None: ...

@@ -1,0 +1,145 @@
+"""Builds a model from its real implementation, and brackets each stretch of its code."""
+
+import contextlib
+import importlib
+import os
+import sys
+import threading
+import traceback
+import types
+from collections.abc import AsyncIterator, Awaitable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from mlserver import MLModel, ModelSettings
+
+from .activity import activity_in
+from .modules import OwnModules
+
+_ERROR_LENGTH = 1500  # An error travels in gRPC metadata, which has little room.
+
+
+def model(settings: ModelSettings) -> MLModel:
+    """What MLServer calls in place of a model's class."""
+    roost, copy_folder = settings.parameters.roost, Path(settings._source).parent
+    sys.path_importer_cache.pop(str(copy_folder), None)  # MLServer leaves one of these behind for every load.
+    # A parallel worker gets these settings second hand, with the folders worked out already.
+    roost.setdefault("models", str(copy_folder.absolute().parent))
+    folder = roost["folder"] = os.path.abspath(copy_folder / roost["folder"])  # noqa: PTH100
+    settings._source = f"{folder}/model-settings.json"
+    if "://" not in settings.parameters.uri:
+        settings.parameters.uri = os.path.normpath(Path(folder, settings.parameters.uri))
+
+    scope = _Scope(settings.name, Path(folder), Path(roost["models"]))
+    try:
+        with _errors_named(), scope.entered():
+            return _scoped(_find_class(roost["implementation"]), scope)(settings)
+    except Exception:
+        scope.close()
+        raise
+
+
+class _Scope:
+    """While a model's code runs, its own modules are importable and the activity note names it."""
+
+    def __init__(self, name: str, folder: Path, models_folder: Path) -> None:
+        self._name = name
+        self._modules = OwnModules(folder)
+        self._activity = activity_in(models_folder)
+        self._has_threads = False
+        self._entered = False
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        if self._entered:  # One of the model's methods calls another.
+            yield
+            return
+        threads, self._entered = threading.active_count(), True
+        with self._activity.running(self._name), self._modules:
+            try:
+                yield
+            finally:
+                self._entered = False
+                if threading.active_count() > threads and not self._has_threads:
+                    self._has_threads = True
+                    self._activity.begin(self._name)
+
+    @types.coroutine
+    def run(self, call: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        """Awaits `call`, and leaves the scope whenever it waits, because other models run then."""
+        steps = call.__await__()
+        resume: Any = steps.send
+        value = None
+        self._activity.begin(self._name)
+        try:
+            while True:
+                try:
+                    with self.entered():
+                        awaited = resume(value)
+                except StopIteration as end:
+                    return end.value
+                except SystemExit as error:
+                    raise RuntimeError(f"the model called sys.exit({error.code!r})") from error
+                try:
+                    resume, value = steps.send, (yield awaited)
+                except BaseException as error:
+                    resume, value = steps.throw, error
+        finally:
+            self._activity.end(self._name)
+
+    def close(self) -> None:
+        self._modules.forget()
+        if self._has_threads:
+            self._has_threads = False
+            self._activity.end(self._name)
+
+
+def _scoped(implementation: Any, scope: _Scope) -> Any:
+    class Scoped(implementation):  # type: ignore[misc]
+        async def load(self) -> bool:
+            with _errors_named():
+                if not await scope.run(super().load()):
+                    raise ValueError("the model's load() did not return True")
+            return True
+
+        async def predict(self, *arguments: Any, **options: Any) -> Any:
+            return await scope.run(super().predict(*arguments, **options))
+
+        async def predict_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+            answers = super().predict_stream(*arguments, **options)
+            while (answer := await scope.run(anext(answers, None))) is not None:
+                yield answer
+
+        async def unload(self) -> bool:
+            # MLServer keeps a model whose unload raises, and hides a failed load's error behind that one.
+            try:
+                await scope.run(super().unload())
+            except Exception:
+                traceback.print_exc()
+            scope.close()
+            return True
+
+    Scoped.__name__ = Scoped.__qualname__ = implementation.__name__
+    return Scoped
+
+
+def _find_class(path: str) -> Any:
+    """`module.Class`, or with `module.*` the one model that the module defines."""
+    module_name, _, class_name = path.rpartition(".")
+    module = importlib.import_module(module_name)
+    if class_name != "*":
+        return getattr(module, class_name)
+    classes = {value for value in vars(module).values() if isinstance(value, type) and issubclass(value, MLModel)}
+    defined = [value for value in classes if value.__module__ == module_name]
+    if len(defined) != 1:
+        raise ValueError(f"{module_name}.py must define one subclass of mlserver.MLModel, and has {len(defined)}")
+    return defined[0]
+
+
+@contextlib.contextmanager
+def _errors_named() -> Iterator[None]:
+    """MLServer passes on only an error's text, which for a corrupt pickle is a bare number."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise RuntimeError(f"{type(error).__name__}: {error}"[:_ERROR_LENGTH]) from error

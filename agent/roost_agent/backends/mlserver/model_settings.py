@@ -1,0 +1,120 @@
+"""Tells MLServer how to load an artifact, from the artifact's own settings or from the model's requirements."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roost_agent.artifacts.store import ARTIFACT
+from roost_agent.wire import Assignment
+from roost_common.errors import RoostError
+from roost_proto import scheduler_pb2
+
+_SETTINGS = "model-settings.json"
+_HIDDEN_SETTINGS = ".model-settings.json"
+_SETTINGS_BYTES = 2**20
+
+
+class _Kind(NamedTuple):
+    implementation: str
+    suffixes: tuple[str, ...]
+
+
+_KINDS = {
+    "sklearn": _Kind("mlserver_sklearn.SKLearnModel", (".joblib", ".pkl", ".pickle")),
+    "xgboost": _Kind("mlserver_xgboost.XGBoostModel", (".bst", ".json", ".ubj")),
+    "lightgbm": _Kind("mlserver_lightgbm.LightGBMModel", (".bst", ".txt")),
+}
+
+
+def write(assignment: Assignment, folder: Path) -> None:
+    spec = assignment.model.modelSpec
+    content = _content_folder(folder / ARTIFACT, spec)
+    settings = _own_settings(content / _SETTINGS)
+    parameters = settings["parameters"]
+    implementation = settings.get("implementation") or _implementation(content, spec)
+    if not parameters.get("uri"):
+        kind = next((kind for kind in _KINDS.values() if kind.implementation == implementation), None)
+        parameters["uri"] = _model_file(content, kind.suffixes).name if kind else "."
+    parameters.pop("version", None)  # The version is in the name.
+    parameters["extra"] |= {parameter.name: parameter.value for parameter in spec.parameters}
+    parameters["roost"] = {"implementation": implementation, "folder": os.path.relpath(content, folder)}
+    settings |= {"name": str(assignment.copy), "implementation": "roost_mlserver.model"}
+    (folder / _HIDDEN_SETTINGS).write_text(json.dumps(settings))
+
+
+@contextlib.contextmanager
+def visible(folder: Path) -> Iterator[None]:
+    """Shows MLServer a copy's settings for as long as its load takes.
+
+    A plain MLServer parses every settings file that it can see on each load, and loads them all when it starts.
+    """
+    with contextlib.suppress(FileExistsError):
+        (folder / _SETTINGS).symlink_to(_HIDDEN_SETTINGS)
+    try:
+        yield
+    finally:
+        (folder / _SETTINGS).unlink(missing_ok=True)
+
+
+def _content_folder(artifact: Path, spec: scheduler_pb2.ModelSpec) -> Path:
+    if (artifact / _SETTINGS).is_file():
+        return artifact
+    versions = {int(entry.name): entry for entry in artifact.iterdir() if entry.name.isdecimal() and entry.is_dir()}
+    if not spec.HasField("artifactVersion"):
+        return versions[max(versions)] if versions else artifact
+    if spec.artifactVersion not in versions:
+        raise RoostError(f"artifactVersion is {spec.artifactVersion}, but the artifact has no such folder")
+    return versions[spec.artifactVersion]
+
+
+def _own_settings(file: Path) -> dict[str, Any]:
+    """The artifact's settings, if it has any, with `parameters` and `parameters.extra` always there."""
+    if file.is_file() and file.stat().st_size > _SETTINGS_BYTES:
+        raise RoostError(f"{_SETTINGS} is larger than {_SETTINGS_BYTES} bytes")
+    try:
+        settings = _object(json.loads(file.read_bytes()) if file.is_file() else None, "it")
+    except (ValueError, RecursionError) as error:
+        raise RoostError(f"{_SETTINGS} is not valid JSON: {error}") from None
+    parameters = settings["parameters"] = _object(settings.get("parameters"), "parameters")
+    parameters["extra"] = _object(parameters.get("extra"), "parameters.extra")
+    for name in ("environment_tarball", "environment_path"):
+        if parameters.get(name):
+            raise RoostError(
+                f"{_SETTINGS}: parameters.{name} cannot be honoured: models share their server's libraries"
+            )
+    return settings
+
+
+def _object(value: object, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise RoostError(f"{_SETTINGS}: {name} must be a JSON object")
+    return value or {}
+
+
+def _implementation(content: Path, spec: scheduler_pb2.ModelSpec) -> str:
+    for requirement in spec.requirements:
+        if kind := _KINDS.get(requirement):
+            return kind.implementation
+    if "python" in spec.requirements:
+        return f"{_model_file(content, ('.py',)).stem}.*"
+    raise RoostError(
+        f"nothing says how to load the artifact: give it a {_SETTINGS} with an implementation, "
+        f"or require one of {', '.join(_KINDS)} or python"
+    )
+
+
+def _model_file(content: Path, suffixes: tuple[str, ...]) -> Path:
+    """`model.SUFFIX`, or else the only file with such a suffix."""
+    entries = sorted(entry for entry in content.iterdir() if not entry.name.startswith(".") and entry.name != _SETTINGS)
+    fitting = [entry for suffix in suffixes for entry in entries if entry.suffix == suffix and entry.is_file()]
+    if named := [entry for entry in fitting if entry.stem == "model"]:
+        return named[0]
+    if len(fitting) == 1:
+        return fitting[0]
+    found = ", ".join(entry.name for entry in entries[:10]) or "nothing"
+    raise RoostError(
+        f"the artifact needs model{suffixes[0]}, or just one file that ends in {' or '.join(suffixes)}; it has {found}"
+    )

@@ -1,0 +1,41 @@
+"""A backend that loads nothing, for benchmarks and for machines that serve no models."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from roost_agent.backends.interface import Backend
+from roost_agent.reconciler import CopyId, Death
+from roost_agent.settings import Settings
+from roost_agent.tasks import Progress
+from roost_agent.wire import Assignment
+from roost_common.errors import RoostError
+
+
+def open_backend(settings: Settings) -> AbstractContextManager[Backend]:
+    if settings.attach:
+        raise RoostError("--backend none has no server to --attach to")
+    return nullcontext(_NoBackend())
+
+
+class _NoBackend:
+    capabilities = ()
+    endpoint = None
+
+    async def run(self, on_death: Callable[[Death], None]) -> None:
+        await asyncio.Future()
+
+    async def available(self) -> None:
+        pass
+
+    async def unavailable(self) -> None:
+        await asyncio.Future()
+
+    async def take_stock(self) -> list[tuple[Assignment, bool]]:
+        return []
+
+    async def load(self, assignment: Assignment, progress: Progress) -> None:
+        pass
+
+    async def unload(self, copy: CopyId) -> None:
+        pass

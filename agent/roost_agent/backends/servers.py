@@ -1,0 +1,206 @@
+"""Follows an inference server through its lives: one that the agent starts, or one that runs beside it."""
+
+import asyncio
+import itertools
+import signal
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from roost_agent.backends import ports
+from roost_agent.backends.interface import Connection, Driver, Endpoint, ServerGoneError
+from roost_agent.backends.output import ServerOutput
+from roost_agent.reconciler import Death
+from roost_agent.settings import Settings
+from roost_agent.tasks import first_of
+from roost_common.addresses import HostPort
+from roost_common.errors import RoostError
+from roost_common.processes import ProcessGroup, describe_exit, environment_without_token
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+
+_OUTAGE_SECONDS = 10  # Long enough for a restart.
+_START_SECONDS = 120
+_HUNG_SECONDS = 600  # As long as the scheduler gives a load, during which a server may answer nothing.
+_STOP_SECONDS = 2
+_SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def server_for(settings: Settings, driver: Driver) -> "Server":
+    if address := settings.attach:
+        grpc_port = settings.attach_grpc_port or address.port + 1
+        return AttachedServer(driver, Endpoint(address.host, address.port, grpc_port))
+    return SupervisedServer(driver, settings.advertise or "127.0.0.1", settings.work_dir)
+
+
+class Server(ABC):
+    def __init__(self, driver: Driver, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._driver = driver
+        self._connection: Connection | None = None
+        self._up = asyncio.Event()
+        self._down = asyncio.Event()
+
+    async def run(self, on_death: Callable[[Death], None]) -> None:
+        while True:
+            death = await self._live_once()
+            log.warning(f"the inference server {death.cause}", culprit=death.culprit and str(death.culprit))
+            on_death(death)
+
+    async def available(self) -> None:
+        while self._connection is None:
+            await self._up.wait()
+
+    async def unavailable(self) -> None:
+        """Returns when the server has been away for long, or has come back on other ports."""
+        announced = self.endpoint
+        while self.endpoint == announced:
+            await self._down.wait()
+            try:
+                await asyncio.wait_for(self.available(), _OUTAGE_SECONDS)
+            except TimeoutError:
+                return
+
+    def connection(self) -> Connection:
+        if self._connection is None:
+            raise ServerGoneError
+        return self._connection
+
+    async def persistently(self, call: Callable[[], Awaitable[Result]]) -> Result:
+        """Repeats `call` until one life of the server sees it through, and is still there."""
+        while True:
+            await self.available()
+            life = self._connection
+            try:
+                result = await call()
+            except ServerGoneError:
+                await asyncio.sleep(0.05)  # The death may not have been noticed yet.
+                continue
+            if self._connection is life:
+                return result
+
+    def kill(self) -> bool:
+        """Ends the server's process, if it is the agent's to end."""
+        return False
+
+    @abstractmethod
+    async def _live_once(self) -> Death:
+        """Brings up or awaits a server, and returns when it has died."""
+
+    async def _serve(self, connection: Connection, end: Awaitable[Result]) -> Result:
+        """Offers `connection` until `end`."""
+        log.info("the inference server is up", **self.endpoint._asdict())
+        self._connection = connection
+        self._down.clear()
+        self._up.set()
+        try:
+            return await end
+        finally:
+            self._connection = None
+            self._up.clear()
+            self._down.set()
+
+    def _inquest(self, cause: str, *, by_its_own_hand: bool) -> Death:
+        activity = self._driver.activity()
+        self._driver.forget_activity()
+        if activity.running:
+            return Death(cause, activity.running if by_its_own_hand else None, frozenset([activity.running]))
+        return Death(cause, suspects=activity.busy)
+
+
+class AttachedServer(Server):
+    async def _live_once(self) -> Death:
+        connection = self._driver.connect(self.endpoint)
+        try:
+            log.info(f"waiting for the inference server at {HostPort(self.endpoint.host, self.endpoint.grpc_port)}")
+            await connection.established()
+            await self._serve(connection, first_of(connection.broken(), _ping_for_ever(connection)))
+        finally:
+            await connection.close()
+        return self._inquest("went away", by_its_own_hand=False)
+
+
+class SupervisedServer(Server):
+    def __init__(self, driver: Driver, host: str, work_dir: Path) -> None:
+        self._work_dir = work_dir
+        self._loopback = HostPort(host, 0).is_loopback
+        self._process: ProcessGroup | None = None
+        self._has_lived = False
+        super().__init__(driver, Endpoint(host if self._loopback else "127.0.0.1", 0, 0))
+
+    def kill(self) -> bool:
+        if self._process:
+            self._process.kill()
+        return True
+
+    async def _live_once(self) -> Death:
+        for failures in itertools.count():
+            try:
+                status = await self._start_and_serve()
+                break
+            except RoostError as error:
+                if not self._has_lived:
+                    raise
+                log.error(str(error))
+                await asyncio.sleep(min(2**failures, 30))
+        return self._inquest(describe_exit(status), by_its_own_hand=-status not in _SIGNALS_FROM_OUTSIDE)
+
+    async def _start_and_serve(self) -> int:
+        listen_host = self.endpoint.host if self._loopback else "0.0.0.0"
+        listen = Endpoint(listen_host, *ports.choose(listen_host, self._work_dir / "ports"))
+        self.endpoint = listen._replace(host=self.endpoint.host)
+        self._driver.forget_activity()
+        self._process = process = ProcessGroup(
+            self._driver.command(listen),
+            env=environment_without_token(),
+            cwd=self._work_dir,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        output = ServerOutput(process, self._work_dir / "server.log")
+        connection = self._driver.connect(self.endpoint)
+        try:
+            await _started(process, connection, output)
+            self._has_lived = True
+            return await self._serve(connection, first_of(process.ended(), _end_if_hung(process, connection)))
+        finally:
+            await connection.close()
+            await asyncio.to_thread(process.stop, _STOP_SECONDS)
+
+
+async def _started(process: ProcessGroup, connection: Connection, output: ServerOutput) -> None:
+    try:
+        status = await asyncio.wait_for(first_of(process.ended(), connection.established()), _START_SECONDS)
+    except TimeoutError:
+        raise RoostError(f"the inference server did not start in {_START_SECONDS} s; see {output.path}") from None
+    if status is not None:
+        last_line = await asyncio.to_thread(output.last_line)
+        raise RoostError(f"the inference server {describe_exit(status)} as it started: {last_line}; see {output.path}")
+
+
+async def _ping_for_ever(connection: Connection, patience: float | None = None) -> None:
+    """Traffic shows up a connection whose other end has vanished. Raises TimeoutError if an answer is too late."""
+    while True:
+        await asyncio.sleep(1)
+        try:
+            await asyncio.wait_for(connection.ping(), patience)
+        except ServerGoneError:
+            return
+
+
+async def _end_if_hung(process: ProcessGroup, connection: Connection) -> int:
+    """A process that no longer answers, or no longer listens, is as good as dead."""
+    try:
+        await _ping_for_ever(connection, _HUNG_SECONDS)
+    except TimeoutError:
+        log.error(f"the inference server has answered nothing for {_HUNG_SECONDS} s")
+    else:
+        await asyncio.sleep(_STOP_SECONDS)  # It is probably on its way out, and its own status says more.
+    process.kill()
+    return await process.ended()

@@ -1,0 +1,114 @@
+"""Carries out what the reconciler decides, on a backend, and tells it how that went."""
+
+import asyncio
+from collections.abc import Coroutine
+
+import structlog
+
+from roost_agent import wire
+from roost_agent.backends.interface import Backend
+from roost_agent.reconciler import CopyId, Death, Load, Reconciler, Report
+from roost_agent.tasks import throttled
+from roost_common.errors import RoostError
+from roost_proto import link_pb2, scheduler_pb2
+
+log = structlog.get_logger()
+
+
+class Holdings:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._reconciler = Reconciler[scheduler_pb2.Model]()
+        self._loads: dict[CopyId, asyncio.Task[None]] = {}
+        self._unloads: dict[CopyId, asyncio.Task[None]] = {}
+        self._news = asyncio.Event()
+
+    async def recover(self) -> None:
+        for assignment, loaded in await self._backend.take_stock():
+            self._reconciler.recover(assignment, loaded=loaded)
+        self._act()
+
+    def hello(self) -> list[link_pb2.Holding]:
+        return [wire.holding_message(*holding) for holding in self._reconciler.hello()]
+
+    def obey(self, orders: link_pb2.Orders) -> None:
+        try:
+            for removal in orders.removals:
+                self._reconciler.remove(CopyId(removal.name, removal.version), removal.ticket)
+            for assignment in orders.assignments:
+                self._reconciler.assign(wire.read_assignment(assignment))
+        finally:
+            self._act()
+
+    def server_died(self, death: Death) -> None:
+        self._reconciler.server_died(death)
+        self._act()
+
+    async def next_reports(self) -> list[Report]:
+        while not (reports := self._reconciler.take_reports()):
+            self._news.clear()
+            await self._news.wait()
+        return reports
+
+    async def stop(self, patience: float) -> None:
+        """Abandons the loads, and gives the unloads a moment to finish, so that their artifacts do not stay."""
+        tasks = [*self._loads.values(), *self._unloads.values()]
+        for load in self._loads.values():
+            load.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=patience)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _act(self) -> None:
+        for work in self._reconciler.take_work():
+            if isinstance(work, Load):
+                self._loads[work.assignment.copy] = asyncio.create_task(self._load(work.assignment))
+            else:
+                if load := self._loads.pop(work.copy, None):
+                    load.cancel()
+                self._unloads[work.copy] = asyncio.create_task(self._unload(work.copy, load))
+        self._news.set()
+
+    async def _load(self, assignment: wire.Assignment) -> None:
+        copy = assignment.copy
+
+        def progress() -> None:
+            self._reconciler.progressed(copy)
+            self._news.set()
+
+        error = await _error_of(self._backend.load(assignment, throttled(progress)))
+        self._loads.pop(copy, None)
+        if error is None:
+            log.debug("loaded", copy=str(copy))
+            self._reconciler.loaded(copy)
+        else:
+            log.warning("a load failed", copy=str(copy), error=error)
+            self._reconciler.load_failed(copy, error)
+        self._act()
+
+    async def _unload(self, copy: CopyId, cancelled_load: asyncio.Task[None] | None) -> None:
+        if cancelled_load:
+            await asyncio.wait([cancelled_load])
+        error = await _error_of(self._backend.unload(copy))
+        del self._unloads[copy]
+        if error is None:
+            log.debug("unloaded", copy=str(copy))
+            self._reconciler.unloaded(copy)
+        else:
+            log.warning("an unload failed", copy=str(copy), error=error)
+            self._reconciler.unload_failed(copy, error)
+        self._act()
+
+
+async def _error_of(work: Coroutine[None, None, None]) -> str | None:
+    """Whatever goes wrong with one copy is that copy's outcome: the scheduler is waiting to hear one."""
+    try:
+        await work
+    except (RoostError, OSError) as error:
+        return str(error)
+    except Exception as error:
+        log.exception("a fault in the agent")
+        return f"a fault in the agent: {error!r}"
+    return None

@@ -1,0 +1,77 @@
+"""An agent's life: start its backend, take stock, stay linked, and leave in good order."""
+
+import asyncio
+import contextlib
+import signal
+
+import structlog
+import uvloop
+
+from roost_agent import backends
+from roost_agent.backends.interface import Backend
+from roost_agent.holdings import Holdings
+from roost_agent.link import Link
+from roost_agent.settings import Settings
+from roost_agent.tasks import first_of
+from roost_proto import link_pb2
+
+log = structlog.get_logger()
+
+DRAIN_SECONDS = 30
+_LAST_UNLOADS_SECONDS = 2
+
+
+def run(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT. Raises RoostError if the agent cannot go on."""
+    with backends.open_backend(settings) as backend:
+        uvloop.run(_Agent(settings, backend).run())
+
+
+class _Agent:
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings = settings
+        self._backend = backend
+        self._holdings = Holdings(backend)
+        self._link = Link(settings, self._holdings, self._introduce)
+
+    async def run(self) -> None:
+        await first_of(self._backend.run(self._holdings.server_died), self._work())
+
+    async def _work(self) -> None:
+        try:
+            await first_of(self._stay_linked(), self._leave_when_told())
+        finally:
+            await self._holdings.stop(_LAST_UNLOADS_SECONDS)
+
+    async def _stay_linked(self) -> None:
+        """The scheduler sees this replica only while it can serve, so that its models go where they can."""
+        await self._backend.available()
+        await self._holdings.recover()
+        while True:
+            await first_of(self._link.run(), self._backend.unavailable())
+            log.warning("leaving the scheduler until the inference server is back")
+            await self._backend.available()
+
+    async def _leave_when_told(self) -> None:
+        signals = asyncio.Semaphore(0)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, signals.release)
+        await signals.acquire()
+        log.info("leaving once the models here have moved; signal again to leave now")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await first_of(self._link.drain(), signals.acquire())
+
+    def _introduce(self) -> link_pb2.Hello:
+        settings, endpoint = self._settings, self._backend.endpoint
+        return link_pb2.Hello(
+            server=settings.server,
+            replica=settings.replica,
+            shared=settings.shared,
+            memory_bytes=settings.memory,
+            capabilities=settings.capabilities or self._backend.capabilities,
+            labels=settings.labels,
+            host=(settings.advertise or endpoint.host) if endpoint else "",
+            http_port=endpoint.http_port if endpoint else 0,
+            grpc_port=endpoint.grpc_port if endpoint else 0,
+        )

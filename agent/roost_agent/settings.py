@@ -1,0 +1,25 @@
+"""What an agent is told when it starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from roost_common.addresses import HostPort
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    server: str
+    replica: int
+    backend: str
+    memory: int
+    capabilities: tuple[str, ...]  # In place of the backend's own, if there are any.
+    labels: Mapping[str, str]
+    shared: bool
+    attach: HostPort | None
+    attach_grpc_port: int | None
+    advertise: str | None
+    work_dir: Path
+    schedulers: tuple[HostPort, ...]
+    token: str | None
+    state_dir: Path | None
