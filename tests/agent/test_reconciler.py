@@ -1,0 +1,127 @@
+import pytest
+
+from roost_agent.reconciler import (
+    AlreadyHeldError,
+    Assignment,
+    CopyId,
+    Death,
+    Load,
+    Reconciler,
+    Report,
+    State,
+    Unload,
+)
+
+IRIS, WINE = CopyId("iris", 1), CopyId("wine", 1)
+
+
+def holding(loaded=(), loading=()):
+    reconciler = Reconciler()
+    for copy in (*loaded, *loading):
+        reconciler.assign(Assignment(copy, 1, None))
+    for copy in loaded:
+        reconciler.loaded(copy)
+    reconciler.take_work()
+    reconciler.take_reports()
+    return reconciler
+
+
+def endings(reconciler):
+    """Lets every unload succeed, and gives the state that each copy is then reported in."""
+    for work in reconciler.take_work():
+        reconciler.unloaded(work.copy)
+    return {report.copy: report.state for report in reconciler.take_reports()}
+
+
+def test_an_assignment_is_loaded_and_only_its_newest_state_is_reported():
+    reconciler, assignment = Reconciler(), Assignment(IRIS, 7, "spec")
+    reconciler.assign(assignment)
+    assert reconciler.take_work() == [Load(assignment)]
+    reconciler.progressed(IRIS)
+    reconciler.loaded(IRIS)
+    reconciler.progressed(IRIS)
+    assert reconciler.take_reports() == [Report(IRIS, 7, State.LOADED)]
+
+
+def test_a_failure_is_reported_only_once_nothing_of_the_copy_is_left():
+    reconciler = holding(loading=[IRIS])
+    reconciler.load_failed(IRIS, "corrupt")
+    assert (reconciler.take_work(), reconciler.take_reports()) == ([Unload(IRIS)], [])
+    reconciler.unloaded(IRIS)
+    assert reconciler.take_reports() == [Report(IRIS, 1, State.FAILED, "corrupt")]
+    assert reconciler.hello() == []
+
+
+def test_a_failure_is_still_reported_if_clearing_up_fails_too():
+    reconciler = holding(loading=[IRIS])
+    reconciler.load_failed(IRIS, "corrupt")
+    reconciler.unload_failed(IRIS, "busy")
+    assert reconciler.take_reports() == [Report(IRIS, 1, State.FAILED, "corrupt")]
+
+
+def test_a_load_that_finishes_after_its_removal_revives_nothing():
+    reconciler = holding(loading=[IRIS])
+    reconciler.remove(IRIS, 2)
+    reconciler.loaded(IRIS)
+    assert reconciler.take_reports() == []
+    assert endings(reconciler) == {IRIS: State.UNLOADED}
+
+
+def test_a_removal_that_crosses_a_failure_gets_its_own_answer():
+    reconciler = holding(loading=[IRIS])
+    reconciler.load_failed(IRIS, "corrupt")
+    reconciler.remove(IRIS, 2)
+    assert reconciler.take_work() == [Unload(IRIS)]
+    reconciler.unloaded(IRIS)
+    assert reconciler.take_reports() == [Report(IRIS, 2, State.UNLOADED)]
+
+
+def test_the_removal_of_an_unknown_copy_is_confirmed():
+    reconciler = Reconciler()
+    reconciler.remove(IRIS, 3)
+    assert (reconciler.take_work(), reconciler.take_reports()) == ([], [Report(IRIS, 3, State.UNLOADED)])
+
+
+def test_a_failed_unload_waits_for_the_next_removal():
+    reconciler = holding(loaded=[IRIS])
+    reconciler.remove(IRIS, 2)
+    reconciler.take_work()
+    reconciler.unload_failed(IRIS, "busy")
+    assert (reconciler.take_work(), reconciler.take_reports()) == ([], [Report(IRIS, 2, State.UNLOAD_FAILED, "busy")])
+    reconciler.remove(IRIS, 3)
+    assert endings(reconciler) == {IRIS: State.UNLOADED}
+
+
+def test_a_hello_stands_in_for_the_reports_not_yet_sent():
+    reconciler = holding(loading=[IRIS, WINE])
+    reconciler.loaded(IRIS)
+    reconciler.remove(WINE, 2)
+    assert {held.copy: state for held, state in reconciler.hello()} == {IRIS: State.LOADED, WINE: State.UNLOADING}
+    assert reconciler.take_reports() == []
+
+
+def test_an_assignment_of_a_held_copy_is_refused():
+    with pytest.raises(AlreadyHeldError):
+        holding(loaded=[IRIS]).assign(Assignment(IRIS, 2, None))
+
+
+def test_a_death_loses_what_was_loaded_and_lets_loads_go_on():
+    reconciler = holding(loaded=[IRIS], loading=[WINE])
+    reconciler.server_died(Death("went away"))
+    assert endings(reconciler) == {IRIS: State.LOST}
+    reconciler.loaded(WINE)
+    assert endings(reconciler) == {WINE: State.LOADED}
+
+
+def test_the_culprit_of_a_death_fails_alone():
+    reconciler = holding(loaded=[IRIS, WINE])
+    reconciler.server_died(Death("was killed by SIGSEGV", culprit=WINE))
+    assert endings(reconciler) == {IRIS: State.LOST, WINE: State.FAILED}
+
+
+def test_a_suspect_fails_at_the_second_death():
+    reconciler, death = holding(loading=[IRIS, WINE]), Death("was killed by SIGKILL", suspects=frozenset([WINE]))
+    reconciler.server_died(death)
+    assert endings(reconciler) == {}
+    reconciler.server_died(death)
+    assert endings(reconciler) == {WINE: State.FAILED}
