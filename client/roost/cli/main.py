@@ -1,19 +1,52 @@
 """Gathers the commands, and turns a user's error into one line."""
 
+import os
 import sys
+from typing import Annotated
 
 import typer
 
-from roost.cli import agent, gateway, scheduler
+from roost.cli import agent, changes, gateway, infer, operations, output, scheduler, views
+from roost.cli.connected import examples
 from roost_common.errors import RoostError
 
-app = typer.Typer(help="Roost schedules models onto inference servers.", pretty_exceptions_enable=False)
-for module in (scheduler, agent, gateway):
+app = typer.Typer(
+    help="Roost schedules models onto inference servers.",
+    epilog=examples("roost apply -f iris.yaml --wait", "roost get models", "roost explain model iris"),
+    context_settings={"help_option_names": ["--help", "-h"]},
+    pretty_exceptions_enable=False,
+)
+for module in (changes, infer, views, scheduler, agent, gateway, operations):
     app.add_typer(module.commands)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        output.say(f"roost {version('roost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    # Otherwise gRPC's own log lines join the one that says what went wrong.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        app()
+        sys.exit(app(args=sys.argv[1:] or ["--help"], standalone_mode=False))
     except RoostError as error:
-        sys.exit(f"error: {error}")
+        output.complain("error", str(error))
+        sys.exit(1)
+    except typer.TyperException as error:
+        output.complain("error", error.format_message())
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,90 @@
+"""The commands that change what is wanted: apply, delete, scale and rollback."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from roost.cli import output
+from roost.cli.connected import TIMEOUT, KindName, ModelName, Timeout, Wait, connected, examples
+from roost.kinds import Kind
+
+if TYPE_CHECKING:
+    from roost.client import Client
+    from roost.statuses import Status
+
+commands = typer.Typer()
+
+
+@commands.command(
+    rich_help_panel="Deploy", epilog=examples("roost apply -f iris.yaml --wait", "roost apply -f manifests/ --dry-run")
+)
+@connected
+def apply(
+    client: "Client",
+    files: Annotated[
+        list[str],
+        typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests, in YAML or JSON. May be repeated."),
+    ],
+    wait: Wait = False,
+    timeout: Timeout = TIMEOUT,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
+) -> None:
+    """Create or update models, servers and experiments: all of them, or none."""
+    from roost.manifests.reader import read_manifests
+
+    if "" in files:  # Most likely an unset variable; as a path it would mean every manifest in this folder.
+        raise typer.BadParameter("it is empty", param_hint="-f")
+    manifests = read_manifests(*(sys.stdin.buffer if file == "-" else file for file in files))
+    results = client.apply_manifests(manifests, dry_run=dry_run)
+    for warning in manifests.warnings:
+        output.complain("warning", warning)
+    output.say(*(f"{each.label} {each.change}{' (dry run)' if dry_run else ''}" for each in results))
+    if wait and not dry_run:
+        client.wait(results, timeout=timeout, progress=_show_progress)
+
+
+@commands.command(rich_help_panel="Deploy", epilog=examples("roost delete model iris --wait"))
+@connected
+def delete(
+    client: "Client",
+    kind: KindName,
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="What to delete: all of them, or none.")],
+    wait: Wait = False,
+    timeout: Timeout = TIMEOUT,
+) -> None:
+    """Delete models or experiments, or withdraw a server's declaration."""
+    client.delete(kind, *names)
+    output.say(*(f"{Kind.parse(kind)}/{name} deleted" for name in names))
+    if wait:
+        client.wait_deleted(kind, *names, timeout=timeout, progress=_show_progress)
+
+
+@commands.command(rich_help_panel="Deploy", epilog=examples("roost scale iris --replicas 3 --wait"))
+@connected
+def scale(
+    client: "Client",
+    model: ModelName,
+    replicas: Annotated[int, typer.Option(metavar="N", help="How many copies are wanted.")],
+    wait: Wait = False,
+    timeout: Timeout = TIMEOUT,
+) -> None:
+    """Change how many copies of a model serve."""
+    result = client.scale(model, replicas)
+    output.say(f"{result.label} " + ("unchanged" if result.change == "unchanged" else f"scaled to {replicas}"))
+    if wait:
+        client.wait(result, timeout=timeout, progress=_show_progress)
+
+
+@commands.command(rich_help_panel="Deploy", epilog=examples("roost rollback iris --wait"))
+@connected
+def rollback(client: "Client", model: ModelName, wait: Wait = False, timeout: Timeout = TIMEOUT) -> None:
+    """Return a model to what served before its newest version."""
+    result = client.rollback(model)
+    output.say(f"{result.label} rolled back, as version {result.version}")
+    if wait:
+        client.wait(result, timeout=timeout, progress=_show_progress)
+
+
+def _show_progress(status: "Status") -> None:
+    output.say(f"{status.label} {status.summary}")

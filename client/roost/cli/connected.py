@@ -1,0 +1,65 @@
+"""What the commands that call a scheduler share."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from roost.cli import options
+from roost_common.addresses import DEFAULT_SCHEDULER
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_FLAGS = {
+    "scheduler": (options.Scheduler, DEFAULT_SCHEDULER),
+    "token": (options.Token, None),
+    "state_dir": (options.StateDir, None),
+}
+
+
+def _duration(text: str | float) -> float:
+    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([smh]?)", str(text))) or not float(match[1]):
+        raise typer.BadParameter(f"{text!r} is not a length of time: write 90, 90s, 5m or 1h")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+TIMEOUT = 300.0
+Timeout = Annotated[
+    float,
+    typer.Option(
+        envvar="ROOST_TIMEOUT", parser=_duration, metavar="TIME", show_default="5m", help="How long to wait: 90s, 5m."
+    ),
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Return only once the change has taken effect.")]
+KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server or experiment.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help."""
+    return "Examples:\n\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's first parameter, a Client, with the flags that say how to connect."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from roost.client import Client
+
+        with Client(**{name: arguments.pop(name) for name in _FLAGS}, gateway=arguments.get("gateway")) as client:
+            command(client, **arguments)
+
+    parameters = [
+        *list(inspect.signature(command).parameters.values())[1:],
+        *(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+            for name, (annotation, default) in _FLAGS.items()
+        ),
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    del run.__wrapped__
+    return run

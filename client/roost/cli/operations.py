@@ -1,0 +1,69 @@
+"""The commands for looking after a cluster: cordon, uncordon, drain, backup and token."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from roost.cli import options, output
+from roost.cli.connected import TIMEOUT, Timeout, connected, examples
+from roost.errors import NotFound
+from roost_common.words import count, size
+
+if TYPE_CHECKING:
+    from roost.client import Client
+    from roost.results import DrainProgress
+
+commands = typer.Typer()
+
+Target = Annotated[str, typer.Argument(metavar="SERVER[/N]", help="A whole server, or one of its replicas.")]
+
+
+@commands.command(rich_help_panel="Operate", epilog=examples("roost cordon pool/0"))
+@connected
+def cordon(client: "Client", target: Target) -> None:
+    """Send no new copies to a server or replica."""
+    client.cordon(target)
+    output.say(f"{target} cordoned")
+
+
+@commands.command(rich_help_panel="Operate", epilog=examples("roost uncordon pool/0"))
+@connected
+def uncordon(client: "Client", target: Target) -> None:
+    """End a cordon or a drain."""
+    client.uncordon(target)
+    output.say(f"{target} uncordoned")
+
+
+@commands.command(rich_help_panel="Operate", epilog=examples("roost drain pool/0", "roost drain pool --timeout 20m"))
+@connected
+def drain(client: "Client", target: Target, timeout: Timeout = TIMEOUT) -> None:
+    """Move every copy off a server or replica, and wait until it is empty."""
+    shown: set[tuple[str, str]] = set()
+
+    def show(progress: "DrainProgress") -> None:
+        if progress.copies_left:
+            output.say(f"{target}: {count(progress.copies_left, 'copy', 'copies')} left")
+        news = sorted(progress.stranded.items() - shown)
+        output.say(*(f"model/{name} cannot move yet: {reason}" for name, reason in news))
+        shown.update(news)
+
+    client.drain(target, timeout=timeout, progress=show)
+    output.say(f"{target} drained")
+
+
+@commands.command(rich_help_panel="Operate", epilog=examples("roost backup monday.roost"))
+@connected
+def backup(client: "Client", file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")]) -> None:
+    """Save a consistent copy of a running scheduler's state."""
+    output.say(f"wrote {size(client.backup(file))} to {file}")
+
+
+@commands.command(rich_help_panel="Operate", epilog=examples("roost token --state-dir /var/lib/roost"))
+def token(token: options.Token = None, state_dir: options.StateDir = None) -> None:
+    """Print your token."""
+    from roost_common.tokens import find_token, token_path
+
+    if not (found := find_token(token, state_dir)):
+        raise NotFound(f"there is no token in {token_path(state_dir)}: a scheduler makes one when it first starts")
+    output.say(found)

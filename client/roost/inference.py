@@ -1,0 +1,88 @@
+"""Sends a request to a model: through a gateway, or where there is none, to a replica that serves it."""
+
+import json
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+
+from roost.connection import Connection
+from roost.errors import InferenceError, InvalidRequest, NotFound, TimedOut, Unavailable
+from roost.feeds import Models, Servers
+from roost_common import limits
+from roost_common.addresses import DEFAULT_GATEWAY, DEFAULT_SCHEDULER, HostPort
+from roost_common.errors import RoostError
+
+_CONNECT_SECONDS = 5
+_SERVING = ("Available", "Draining")
+_STATUS_ERRORS: dict[int, type[RoostError]] = {404: NotFound, 503: Unavailable}
+
+
+class Inference:
+    def __init__(self, connection: Connection, gateway: str | None) -> None:
+        self._connection = connection
+        self._gateway = HostPort.parse(gateway) if gateway else None
+        self._http = httpx.Client(trust_env=False)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(self, model: str, request: Mapping[str, Any], timeout: float) -> dict[str, Any]:
+        if gateway := self._gateway or self._default_gateway():
+            return self._post("the gateway", gateway, model, request, timeout)
+        if model.endswith(".experiment"):
+            raise InvalidRequest(f"only a gateway can route {model}: name one with --gateway or ROOST_GATEWAY")
+        return self._send_to_replica(model, request, timeout)
+
+    def _default_gateway(self) -> HostPort | None:
+        # Beside any other scheduler, the default gateway may belong to another cluster.
+        if self._connection.addresses != [HostPort.parse(DEFAULT_SCHEDULER)]:
+            return None
+        gateway = HostPort.parse(DEFAULT_GATEWAY)
+        try:
+            socket.create_connection(gateway, _CONNECT_SECONDS).close()
+        except OSError:
+            return None
+        return gateway
+
+    def _send_to_replica(self, name: str, request: Mapping[str, Any], timeout: float) -> dict[str, Any]:
+        model = Models(self._connection).one(name)
+        version = max(model.versions, key=lambda each: each.traffic_percent)
+        holders = {copy.replica for copy in version.copies if copy.state in _SERVING}
+        if not (version.traffic_percent and holders):
+            raise Unavailable(f"{model.label} is not serving: it is {model.summary}")
+        server = Servers(self._connection).one(version.server)
+        problem = Unavailable(f"{model.label} is on server {server.name}, whose agents run no inference server")
+        for replica in server.replicas:
+            if replica.index in holders and replica.http_port:
+                peer, address = f"replica {server.name}/{replica.index}", HostPort(replica.host, replica.http_port)
+                try:
+                    return self._post(peer, address, f"{name}_{version.number}", request, timeout)
+                except Unavailable as error:
+                    problem = error
+        raise problem
+
+    def _post(
+        self, peer: str, address: HostPort, model: str, request: Mapping[str, Any], timeout: float
+    ) -> dict[str, Any]:
+        try:
+            reply = self._http.post(
+                f"http://{address}/v2/models/{model}/infer",
+                content=json.dumps(request),
+                headers={"content-type": "application/json"},
+                timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+            )
+        except (httpx.ReadTimeout, httpx.WriteTimeout):
+            raise TimedOut(f"{peer} at {address} did not answer in {timeout:g} s") from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise Unavailable(f"cannot reach {peer} at {address}: {error}") from None
+        try:
+            body = reply.json()
+        except ValueError:
+            body = None
+        if reply.is_success and isinstance(body, dict):
+            return body
+        detail = str(body["error"]) if isinstance(body, dict) and "error" in body else reply.text
+        error_type = _STATUS_ERRORS.get(reply.status_code, InferenceError)
+        raise error_type(f"{peer} at {address} answered {reply.status_code}: {detail[: limits.ERROR_LENGTH]}")

@@ -1,0 +1,111 @@
+"""Waiting for a change to take effect. A wait outlasts a restart of the scheduler."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from roost.connection import Connection, Deadline
+from roost.errors import NotFound, TimedOut, Unavailable, WaitFailed
+from roost.feeds import Feed
+from roost.references import replica_selector
+from roost.results import DrainProgress
+from roost.statuses import ExperimentStatus, ModelState, ModelStatus, Status
+from roost_common.words import count
+
+S = TypeVar("S", bound=Status)
+Progress = Callable[[Status], object]
+
+
+def until(
+    feed: Feed[S], names: Iterable[str], is_done: Callable[[S], bool], deadline: Deadline, progress: Progress | None
+) -> list[S]:
+    """Follows the objects until `is_done` has held for each, and returns their statuses at that moment."""
+    pending: dict[str, S | None] = dict.fromkeys(names)
+    done: list[S] = []
+    if not pending:
+        return done
+    try:
+        for status in feed.changes(list(pending), deadline):
+            if status.name not in pending:
+                continue
+            before, pending[status.name] = pending[status.name], status
+            if is_done(status):
+                done.append(status)
+                del pending[status.name]
+            if progress and (before is None or before.summary != status.summary):
+                progress(status)
+            if not pending:
+                break
+    except TimedOut as error:
+        raise _timed_out(deadline, _describe(pending), error) from None
+    return done
+
+
+def _timed_out(deadline: Deadline, situation: str, error: TimedOut) -> TimedOut:
+    outage = f" (as last heard; {error})" if isinstance(error.__cause__, Unavailable) else ""
+    return TimedOut(f"timed out after {deadline.seconds:g} s: {situation}{outage}")
+
+
+def _describe(pending: dict[str, S | None]) -> str:
+    name, status = next(iter(pending.items()))
+    first = f"{status.label} is {status.summary}" if status else f"no word of {name}"
+    return first + (f" (and {count(len(pending) - 1, 'other')} not ready)" if len(pending) > 1 else "")
+
+
+def has_rolled_out(status: ModelStatus, version: int) -> bool:
+    if status.deleted:
+        raise WaitFailed(f"{status.label} was deleted before version {version} rolled out")
+    if status.version != version:
+        why = f" ({status.reason})" if status.reason else ""
+        raise WaitFailed(f"{status.label}: version {version} was superseded by version {status.version}{why}")
+    if status.state is ModelState.FAILED:
+        raise WaitFailed(f"{status.label} is {status.summary}")
+    return status.rolled_out
+
+
+def is_active(status: ExperimentStatus) -> bool:
+    if status.state == "Stopped":
+        raise WaitFailed(f"{status.label} was deleted before it became active")
+    return status.state == "Active"
+
+
+def until_deleted(
+    models: Feed[ModelStatus], names: Iterable[str], deadline: Deadline, progress: Progress | None
+) -> None:
+    remaining = set(names)
+    while remaining:
+        try:
+            until(models, sorted(remaining), _is_gone, deadline, progress)
+        except NotFound:  # One has ended and been forgotten already.
+            remaining &= {status.name for status in models.all()}
+        else:
+            return
+
+
+def _is_gone(status: ModelStatus) -> bool:
+    """A model that is not deleted has been created again, so the delete is over too."""
+    return status.state is ModelState.TERMINATED or not status.deleted
+
+
+def until_drained(
+    connection: Connection, target: str, deadline: Deadline, progress: Callable[[DrainProgress], object] | None
+) -> None:
+    selector = replica_selector(target)
+    connection.check()  # Patience is for a scheduler that goes away, not for one that was never there.
+    last = None
+    try:
+        for message in connection.follow(lambda stubs: stubs.control.Drain, selector, deadline, endless=False):
+            before, last = last, DrainProgress.of(message)
+            if progress and last != before:
+                progress(last)
+            if not last.copies_left:
+                return
+    except TimedOut as error:
+        raise _timed_out(deadline, _describe_drain(target, last), error) from None
+    raise WaitFailed(f"the drain was called off: {_describe_drain(target, last)}")
+
+
+def _describe_drain(target: str, last: DrainProgress | None) -> str:
+    if last is None:
+        return f"no word of {target}"
+    stranded = [f"; model/{name} cannot move: {reason}" for name, reason in last.stranded.items()]
+    return f"{target} still holds {count(last.copies_left, 'copy', 'copies')}{''.join(stranded[:1])}"
