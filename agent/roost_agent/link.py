@@ -38,6 +38,7 @@ class Link:
         self._settings = settings
         self._holdings = holdings
         self._introduce = introduce
+        self._connected = False
         self._was_welcomed = False
         self._complaints: set[str] = set()
         self._leaving = asyncio.Event()
@@ -66,27 +67,28 @@ class Link:
         """One stream, from its hello to its end. Says whether the scheduler took it."""
         token = tokens.find_token(self._settings.token, self._settings.state_dir)
         options = (*transport.CHANNEL_OPTIONS, ("grpc.min_reconnect_backoff_ms", _CONNECT_SECONDS * 1000))
-        welcomed, reason = False, "it ended the stream"
-        async with grpc.aio.insecure_channel(str(address), options) as channel:
-            call = link_pb2_grpc.AgentsStub(channel).Link(metadata=transport.bearer(token))
-            sending = asyncio.create_task(self._send(call))
-            try:
-                async for orders in call:
-                    if not welcomed:
-                        welcomed = True
-                        self._welcomed(address)
-                    self._holdings.obey(orders)
-                    if orders.drained:
-                        self._free_to_go.set()
-            except grpc.aio.AioRpcError as error:
-                reason = self._explain(error, address, token)
-            except AlreadyHeldError as error:
-                reason = str(error)
-            finally:
-                sending.cancel()
+        reason = "it ended the stream"
+        try:
+            async with grpc.aio.insecure_channel(str(address), options) as channel:
+                call = link_pb2_grpc.AgentsStub(channel).Link(metadata=transport.bearer(token))
+                await first_of(self._receive(call, address), self._send(call))
+        except grpc.aio.AioRpcError as error:
+            reason = self._explain(error, address, token)
+        except AlreadyHeldError as error:
+            reason = str(error)
+        finally:
+            was_connected, self._connected = self._connected, False
+            self._free_to_go.set()
+        self._complain(f"{'lost' if was_connected else 'waiting for'} the scheduler at {address}", reason)
+        return was_connected
+
+    async def _receive(self, call: _Call, address: HostPort) -> None:
+        async for orders in call:
+            if not self._connected:
+                self._welcomed(address)
+            self._holdings.obey(orders)
+            if orders.drained:
                 self._free_to_go.set()
-        self._complain(f"{'lost' if welcomed else 'waiting for'} the scheduler at {address}", reason)
-        return welcomed
 
     async def _send(self, call: _Call) -> None:
         writing = asyncio.Lock()  # gRPC allows one write at a time.
@@ -107,16 +109,16 @@ class Link:
             await write(link_pb2.AgentMessage(leaving=link_pb2.Leaving()))
             await asyncio.Future()
 
-        # When the stream ends, its reader learns why.
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             await call.wait_for_connection()
             hello = self._introduce()
             hello.holdings.extend(self._holdings.hello())
             await write(link_pb2.AgentMessage(hello=hello))
             await first_of(report(), leave())
+        await asyncio.Future()  # The stream has ended, and only its reader learns why.
 
     def _welcomed(self, address: HostPort) -> None:
-        self._was_welcomed = True
+        self._connected = self._was_welcomed = True
         self._complaints.clear()
         self._free_to_go.clear()
         log.info("connected", scheduler=str(address), replica=self._name)

@@ -115,6 +115,7 @@ class Reconciler(Generic[Model]):
         self.recover(assignment, loaded=False)
 
     def remove(self, copy: CopyId, ticket: int) -> None:
+        self._suspected.pop(copy, None)
         if held := self._held.get(copy):
             held.ticket = ticket
             self._end(held, State.UNLOADED)

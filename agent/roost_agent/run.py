@@ -56,11 +56,16 @@ class _Agent:
         signals = asyncio.Semaphore(0)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signals.release)
+
+        async def told_again() -> None:
+            await signals.acquire()
+            log.warning("stopping without waiting")
+
         await signals.acquire()
         log.info("leaving once the models here have moved; signal again to leave now")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
-                await first_of(self._link.drain(), signals.acquire())
+                await first_of(self._link.drain(), told_again())
 
     def _introduce(self) -> link_pb2.Hello:
         settings, endpoint = self._settings, self._backend.endpoint

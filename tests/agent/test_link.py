@@ -90,6 +90,7 @@ def test_on_sigterm_models_move_before_the_agent_goes_unless_it_is_told_twice(sc
             until(lambda: second.events("leaving"), "the agent starts to drain")
             second.process.terminate()
             assert second.process.wait(20) == 0
+            assert second.events("stopping without waiting")
 
 
 @pytest.mark.parametrize(

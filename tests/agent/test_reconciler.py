@@ -29,7 +29,8 @@ def holding(loaded=(), loading=()):
 def endings(reconciler):
     """Lets every unload succeed, and gives the state that each copy is then reported in."""
     for work in reconciler.take_work():
-        reconciler.unloaded(work.copy)
+        if isinstance(work, Unload):
+            reconciler.unloaded(work.copy)
     return {report.copy: report.state for report in reconciler.take_reports()}
 
 
@@ -125,3 +126,14 @@ def test_a_suspect_fails_at_the_second_death():
     assert endings(reconciler) == {}
     reconciler.server_died(death)
     assert endings(reconciler) == {WINE: State.FAILED}
+
+
+def test_a_copy_that_was_removed_comes_back_under_no_suspicion():
+    reconciler, death = holding(loading=[WINE]), Death("was killed by SIGKILL", suspects=frozenset([WINE]))
+    reconciler.server_died(death)
+    reconciler.remove(WINE, 2)
+    assert endings(reconciler) == {WINE: State.UNLOADED}
+    reconciler.assign(Assignment(WINE, 3, None))
+    reconciler.loaded(WINE)
+    reconciler.server_died(death)
+    assert endings(reconciler) == {WINE: State.LOST}

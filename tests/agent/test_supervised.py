@@ -1,14 +1,16 @@
 """One real scheduler, agent and MLServer, which every test here leaves empty for the next."""
 
+import json
 import subprocess
 
+import httpx
 import psutil
 import pytest
 
 from roost_agent.backends.mlserver.environment import mlserver_python
 from tests.agent.driving import Scheduler
 from tests.support.agents import START_PATIENCE, AgentProcess, gone
-from tests.support.models import KINDS, corrupt_model, python_model, trained
+from tests.support.models import KINDS, REQUEST, ROWS, corrupt_model, python_model, trained
 from tests.support.processes import ROOST
 from tests.support.waiting import until
 
@@ -75,6 +77,33 @@ def test_models_keep_their_own_helpers_in_imports_late_imports_and_pickles(sched
     (python_model(tmp_path / "helpless").folder / "helper.py").unlink()
     scheduler.load("helpless", tmp_path / "helpless", "python")
     assert "No module named 'helper'" in scheduler.failure("helpless")
+
+
+FANCY_MODEL = """
+import numpy
+from mlserver import MLModel
+from mlserver.codecs import decode_args
+
+class Fancy(MLModel):
+    @decode_args
+    async def predict(self, rows: numpy.ndarray) -> numpy.ndarray:
+        return rows[:, :1] + int(self.settings.parameters.extra["offset"])
+
+    async def predict_stream(self, requests):
+        async for request in requests:
+            for _ in range(2):
+                yield await self.predict(request)
+"""
+
+
+def test_a_custom_model_keeps_mlservers_parameters_codecs_batching_and_streams(scheduler, agent, tmp_path):
+    (tmp_path / "fancy.py").write_text(FANCY_MODEL)
+    (tmp_path / "model-settings.json").write_text(json.dumps({"max_batch_size": 2, "max_batch_time": 0.01}))
+    scheduler.load("fancy", tmp_path, "python", parameters=[{"name": "offset", "value": "10"}])
+    scheduler.reaches("fancy", "ModelAvailable")
+    assert agent.predict("fancy") == [row[0] + 10 for row in ROWS]
+    stream = httpx.post(f"http://{agent.address}/v2/models/fancy_1/infer_stream", json=REQUEST, timeout=30)
+    assert stream.text.count('"model_name"') == 2
 
 
 def test_bad_models_fail_with_their_causes_and_harm_no_other(scheduler, agent, tmp_path):

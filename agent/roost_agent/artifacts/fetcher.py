@@ -109,12 +109,10 @@ class _Worker:
         self.busy = True
         self._writer.write(json.dumps([uri, str(destination)]).encode() + b"\n")
         try:
-            while (line := await asyncio.wait_for(self._reader.readline(), stall_seconds)) == b"\n":
+            while (line := await self._read_line(stall_seconds)) == b"\n":
                 progress()
         except TimeoutError:
             return f"nothing arrived for {stall_seconds:g} s"
-        except ConnectionError:
-            line = b""
         if not line:
             return f"the process that was fetching it {describe_exit(await self.process.ended())}"
         self.busy = False
@@ -124,3 +122,11 @@ class _Worker:
     def end(self) -> None:
         self.process.kill()
         self._writer.close()
+
+    async def _read_line(self, patience: float) -> bytes:
+        # Not wait_for, which on Python 3.11 swallows a cancellation that comes together with a line.
+        try:
+            async with asyncio.timeout(patience):
+                return await self._reader.readline()
+        except ConnectionError:
+            return b""

@@ -2,7 +2,7 @@
 
 import re
 
-_QUERY = re.compile(r"\?[^\s'\"]+")
+_QUERY = re.compile(r"(\?|%3F)[^\s'\"]+")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 
 

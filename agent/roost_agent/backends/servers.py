@@ -63,7 +63,8 @@ class Server(ABC):
         while self.endpoint == announced:
             await self._down.wait()
             try:
-                await asyncio.wait_for(self.available(), _OUTAGE_SECONDS)
+                async with asyncio.timeout(_OUTAGE_SECONDS):
+                    await self.available()
             except TimeoutError:
                 return
 
@@ -176,7 +177,8 @@ class SupervisedServer(Server):
 
 async def _started(process: ProcessGroup, connection: Connection, output: ServerOutput) -> None:
     try:
-        status = await asyncio.wait_for(first_of(process.ended(), connection.established()), _START_SECONDS)
+        async with asyncio.timeout(_START_SECONDS):
+            status = await first_of(process.ended(), connection.established())
     except TimeoutError:
         raise RoostError(f"the inference server did not start in {_START_SECONDS} s; see {output.path}") from None
     if status is not None:
@@ -189,7 +191,8 @@ async def _ping_for_ever(connection: Connection, patience: float | None = None) 
     while True:
         await asyncio.sleep(1)
         try:
-            await asyncio.wait_for(connection.ping(), patience)
+            async with asyncio.timeout(patience):
+                await connection.ping()
         except ServerGoneError:
             return
 
