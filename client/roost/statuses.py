@@ -191,7 +191,7 @@ class ServerStatus(Status):
         for admission in ("Cordoned", "Draining"):
             if closed := sum(replica.admission == admission for replica in replicas):
                 reasons.append(f"{count(closed, 'replica')} {admission.lower()}")
-        as_found = pb.ServerNotify(name=name, expectedReplicas=expected, shared=message.shared)
+        as_found = pb.ServerNotify(name=name, expectedReplicas=expected)
         definition = control_pb2.Object(server=message.declaration if declared else as_found)
         return cls(name, state, ", ".join(reasons), definition, expected, message.shared, declared, replicas)
 
@@ -199,6 +199,7 @@ class ServerStatus(Status):
         return {
             "availableReplicas": len(self.replicas),
             "declared": self.declared,
+            "shared": self.shared,
             "replicas": [
                 {
                     "replica": replica.index,

@@ -59,7 +59,7 @@ _SPEC = fields.record(
         "dataflow": fields.no_effect("Roost has no Kafka topics", fields.record({"cleanTopicsOnDelete": fields.flag})),
         "schemaUri": fields.no_effect("Roost does not check requests against a schema"),
         "preloaded": fields.must_be_off("Roost loads every model itself"),
-        "dedicated": fields.must_be_off("name a server that has `shared: false` instead"),
+        "dedicated": fields.must_be_off("name a server whose agents run with --private instead"),
     },
     required=("storageUri",),
 )

@@ -18,7 +18,6 @@ _FOR_PODS = (
 _SPEC = fields.record(
     {
         **shared.SCALING,
-        "shared": fields.flag,
         "serverConfig": fields.no_effect("each agent picks its inference server, with `roost agent --backend`"),
         **dict.fromkeys(
             ("capabilities", "extraCapabilities"),
@@ -35,7 +34,6 @@ def read(metadata: Values, field: Field) -> control_pb2.Object:
         name=metadata["name"],
         kubernetesMeta=shared.kubernetes_meta(metadata),
         expectedReplicas=shared.replicas(spec),
-        shared=spec.get("shared", True),
         **pick(spec, "minReplicas", "maxReplicas"),
     )
     return control_pb2.Object(server=server)
@@ -44,4 +42,4 @@ def read(metadata: Values, field: Field) -> control_pb2.Object:
 def write(definition: control_pb2.Object) -> tuple[Values, Values]:
     server = definition.server
     spec = {"replicas": server.expectedReplicas, **pick(present(server), "minReplicas", "maxReplicas")}
-    return shared.write_metadata(server.name, server.kubernetesMeta), spec | {"shared": server.shared}
+    return shared.write_metadata(server.name, server.kubernetesMeta), spec

@@ -19,6 +19,7 @@ from roost_common.words import size
 # A value counts as at least this many bytes, so the limit on size also bounds the time and memory of tiny values.
 _LEAST_VALUE_BYTES = 16
 _TOO_DEEP = f"is nested deeper than the limit of {limits.MANIFEST_DEPTH} levels"
+_HINTS = {b"\t": "; indent with spaces, not tabs", b"```": "; remove the Markdown fence"}
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 _TAGS = frozenset(
     [None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq"))]
@@ -54,9 +55,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Manife
     message = f"{Place(file, line)}: is not valid YAML or JSON: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    if re.match(rb"(?:[^\n]*+\n){%d}+ *\t" % (line - 1), data):
-        message += "; indent with spaces, not tabs"
-    return ManifestError(message)
+    start = re.match(rb"(?:[^\n]*+\n){%d}+ *(\t|```)" % (line - 1), data)
+    return ManifestError(message + (_HINTS[start[1]] if start else ""))
 
 
 class _Anchor(NamedTuple):
