@@ -96,6 +96,18 @@ class Cluster:
         self.scheduler.kill()
         await self.start()
 
+    async def restore(self, backup):
+        self.scheduler.kill()
+        command = [ROOST, "restore", backup, "--state-dir", self.scheduler.state_dir]
+        await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
+        await self.start()
+
+    async def lose_store(self):
+        self.scheduler.kill()
+        for file in self.scheduler.state_dir.glob("store.db*"):
+            file.unlink()
+        await self.start()
+
     def stop(self):
         self.scheduler.process.terminate()
         assert self.scheduler.process.wait(PATIENCE) == 0

@@ -1,16 +1,13 @@
 """What outlasts the scheduler's process, and what outlasts its store."""
 
-import asyncio
 import itertools
 import shutil
-import subprocess
 
 import pytest
 
 from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
 from tests.api.cluster import complaint, experiment, model, state_of
-from tests.support.processes import ROOST
 from tests.support.scripted import SeldonAgent
 from tests.support.waiting import eventually
 
@@ -18,13 +15,6 @@ from tests.support.waiting import eventually
 @pytest.fixture
 def cluster(own_cluster):
     return own_cluster
-
-
-async def restore(cluster, backup):
-    cluster.scheduler.kill()
-    command = [ROOST, "restore", backup, "--state-dir", cluster.scheduler.state_dir]
-    await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
-    await cluster.start()
 
 
 def forget_orders(agents):
@@ -45,8 +35,9 @@ async def test_a_restart_keeps_every_object_and_moves_no_copy(cluster, ending):
     await cluster.apply(trial, pb.ServerNotify(name="declared", expectedReplicas=3), model("waits", server="declared"))
     forget_orders(agents)
 
-    cluster.scheduler.kill() if ending == "kill" else cluster.stop()
-    await cluster.start()
+    if ending == "terminate":
+        cluster.stop()
+    await cluster.restart()
     unconfirmed = await cluster.newest("m0")
     assert (state_of(unconfirmed), unconfirmed.state.availableReplicas) == ("ModelProgressing", 0)
     assert "waiting for 2 replicas to reconnect" in unconfirmed.state.reason
@@ -92,10 +83,7 @@ async def test_a_lost_store_causes_no_outage(cluster):
     await cluster.reaches("iris", "ModelAvailable", 2)
     forget_orders(agents)
 
-    cluster.scheduler.kill()
-    for file in cluster.scheduler.state_dir.glob("store.db*"):
-        file.unlink()
-    await cluster.start()
+    await cluster.lose_store()
     for agent in agents:
         await agent.connect()
     await cluster.reaches("iris", "ModelAvailable", 2)
@@ -113,7 +101,7 @@ async def test_an_old_backup_is_restored_with_no_outage(cluster, tmp_path):
         await cluster.serve(definition)
     forget_orders(agents)
 
-    await restore(cluster, backup)
+    await cluster.restore(backup)
     for agent in reversed(agents):
         await agent.connect()
     await cluster.all_available()
@@ -125,6 +113,46 @@ async def test_an_old_backup_is_restored_with_no_outage(cluster, tmp_path):
     assert agents[0].epoch == 2
 
 
+@pytest.mark.parametrize("backed_up", [0, 1])
+async def test_a_restore_unloads_no_copy_of_a_model_that_was_scaled_up_since(cluster, tmp_path, backed_up):
+    agents = [await cluster.connect(replica) for replica in range(2)]
+    await cluster.serve(model("iris", replicas=backed_up))
+    backup = await cluster.backup(tmp_path / "backup")
+    await cluster.serve(model("iris", replicas=2))
+
+    await cluster.restore(backup)
+    for agent in agents:
+        await agent.connect()
+    await cluster.hears(agents[0])
+    assert [agent.versions("iris") for agent in agents] == [[1], [1]]
+
+
+async def test_a_delete_after_a_restore_holds_against_a_replica_that_returns_later(cluster, tmp_path):
+    agent = await cluster.connect()
+    await cluster.serve(model("iris"))
+    backup = await cluster.backup(tmp_path / "backup")
+    await cluster.serve(model("iris", "/models/second"))
+
+    await cluster.restore(backup)
+    await cluster.delete("iris")
+    await agent.connect()
+    await eventually(lambda: not agent.copies, "the copy is unloaded")
+    assert state_of(await cluster.newest("iris")) == "ModelTerminated"
+
+
+async def test_an_apply_that_beats_the_agents_to_a_restored_store_unloads_nothing(cluster, tmp_path):
+    backup, agent = await cluster.backup(tmp_path / "backup"), await cluster.connect()
+    await cluster.serve(model("iris"))
+    await cluster.serve(current := model("iris", "/models/second"))
+    agent.failures["/models/second"] = "the bucket is down"
+
+    await cluster.restore(backup)
+    await cluster.apply(current)  # As a controller does, the moment that it reconnects.
+    await agent.connect()
+    await cluster.hears(agent)
+    assert agent.versions("iris") == [2]
+
+
 async def test_a_restore_keeps_the_old_version_of_an_update_that_was_under_way(cluster, tmp_path):
     backup = await cluster.backup(tmp_path / "backup")
     agents = [await cluster.connect(replica) for replica in range(2)]
@@ -133,7 +161,7 @@ async def test_a_restore_keeps_the_old_version_of_an_update_that_was_under_way(c
     await cluster.apply(model("iris", "/models/second", replicas=2))
     await eventually(lambda: agents[0].versions("iris") == [1, 2], "one copy of version 2 is loaded")
 
-    await restore(cluster, backup)
+    await cluster.restore(backup)
     for agent in agents:
         await agent.connect()
     await eventually(lambda: agents[1].stalled, "the update goes on")
@@ -156,7 +184,7 @@ async def test_a_backup_taken_under_writes_holds_whole_batches_and_all_that_was_
 
     cluster.scheduler.kill()
     shutil.rmtree(cluster.scheduler.state_dir)
-    await restore(cluster, backup)
+    await cluster.restore(backup)
     names = set(await cluster.models())
     assert len(names) >= 20 * before
     assert names == {f"batch-{batch}-{number}" for batch in range(len(names) // 20) for number in range(20)}

@@ -10,7 +10,7 @@ import pytest
 from roost_common import limits, transport
 from roost_proto import link_pb2, link_pb2_grpc, scheduler_pb2_grpc
 from roost_proto import scheduler_pb2 as pb
-from tests.api.cluster import experiment, model, refusal
+from tests.api.cluster import experiment, model, refusal, state_of
 from tests.support.scripted import open_channel, with_token
 from tests.support.waiting import eventually
 
@@ -96,6 +96,29 @@ async def test_replicas_beyond_the_limit_are_refused(cluster):
     code, message = await refusal(join(limits.REPLICAS))
     assert code == "RESOURCE_EXHAUSTED"
     assert str(limits.REPLICAS) in message
+
+
+@pytest.mark.slow
+async def test_a_replica_is_never_given_more_copies_than_its_next_hello_may_list(cluster):
+    agent = await cluster.connect()
+    names = [f"m{number}" for number in range(limits.COPIES_PER_REPLICA + 1)]
+    for start in range(0, len(names), limits.BATCH_OBJECTS):
+        await cluster.apply(*(model(name, memoryBytes=1) for name in names[start : start + limits.BATCH_OBJECTS]))
+
+    async def last_is_decided():
+        return state_of(await cluster.newest(names[-1])) != "ModelProgressing"
+
+    await eventually(last_is_decided, "every model has had its turn", patience=120)
+    await cluster.disconnect(agent)
+    await agent.connect()
+
+
+async def test_a_subscriber_that_does_not_read_does_not_keep_the_scheduler_from_stopping(cluster):
+    await cluster.apply(*(annotated(f"m{number}", "x" * 200_000) for number in range(50)))
+    idle = cluster.api.SubscribeModelStatus(pb.ModelSubscriptionRequest())
+    await idle.read()
+    await cluster.servers()
+    cluster.stop()
 
 
 @pytest.mark.slow

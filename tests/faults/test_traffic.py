@@ -2,20 +2,22 @@
 
 import asyncio
 import contextlib
+import signal
 import time
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from tests.api.cluster import Cluster, fresh, model
+from tests.api.cluster import Cluster, fresh, model, refusal
+from tests.faults.disks import full_disk
 from tests.faults.traffic import Traffic
 from tests.support.agents import START_PATIENCE, AgentProcess, gone
 from tests.support.models import predict, python_model
 from tests.support.processes import RoostProcess, SchedulerProcess, free_port, listens
 from tests.support.waiting import eventually, until
 
-pytestmark = [pytest.mark.soak, pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.slow
 
 # So that some requests are always in flight.
 THINKING = "await asyncio.sleep(0.03)"
@@ -45,6 +47,17 @@ async def cluster(fleet):
     assert "Traceback" not in fleet.scheduler.output
 
 
+@contextlib.contextmanager
+def frozen(*processes):
+    for process in processes:
+        process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.send_signal(signal.SIGCONT)
+
+
 async def both_replicas_connect(cluster):
     async def connected():
         return len(await cluster.replicas()) == 2
@@ -52,6 +65,8 @@ async def both_replicas_connect(cluster):
     await eventually(connected, "both replicas are connected")
 
 
+@pytest.mark.soak
+@pytest.mark.timeout(900)
 async def test_no_request_fails_across_updates_drains_scale_changes_and_scheduler_kills(
     cluster, fleet, full_size, tmp_path
 ):
@@ -85,6 +100,7 @@ async def test_no_request_fails_across_updates_drains_scale_changes_and_schedule
     assert traffic.failures == []
 
 
+@pytest.mark.soak
 async def test_a_canary_that_fails_is_rolled_back_and_a_good_one_is_promoted(cluster, fleet, tmp_path):
     name, canary = fresh("iris"), {"canary": {"steps": [20, 50], "stepSeconds": 1, "minRequests": 10}}
     old, good = python_model(tmp_path / "old", 2), python_model(tmp_path / "good", 3)
@@ -108,6 +124,7 @@ async def test_a_canary_that_fails_is_rolled_back_and_a_good_one_is_promoted(clu
     assert steps[-2:] == ["version 3 takes 20% of traffic", "version 3 takes 50% of traffic"]
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("victim", ["server", "replica"])
 async def test_a_kill_of_one_of_two_replicas_fails_only_requests_already_sent(cluster, fleet, tmp_path, victim):
     name, agent = fresh("iris"), fleet.agents[0]
@@ -130,3 +147,74 @@ async def test_a_kill_of_one_of_two_replicas_fails_only_requests_already_sent(cl
         await traffic.flows(20)
     print(f"kill -9 of a {victim}: {traffic}")
     assert [failure for failure in traffic.failures if failure.sent_at > killed_at] == []
+
+
+async def test_a_replica_that_is_told_to_stop_first_finishes_its_long_requests(cluster, fleet, tmp_path):
+    name = fresh("iris")
+    version = await cluster.serve(model(name, python_model(tmp_path, on_predict="await asyncio.sleep(3)").uri))
+    holder = fleet.agents[min(version.modelReplicaState)]
+    async with Traffic(fleet.gateway, name) as traffic:
+        await traffic.flows(1)
+        holder.process.terminate()
+        await eventually(lambda: holder.process.poll() is not None, "the agent stops")
+        holder.start()
+    holder.connected()
+    assert traffic.failures == []
+
+
+async def test_a_frozen_replica_loses_its_traffic_to_the_other(cluster, fleet, tmp_path):
+    name, agent = fresh("iris"), fleet.agents[0]
+    artifact = python_model(tmp_path)
+    await cluster.serve(model(name, artifact.uri, replicas=2))
+    with frozen(agent.process, agent.server_process()):
+        await cluster.reaches(name, "ScheduleFailed", 1)
+        await cluster.serve(model(fresh("marker"), artifact.uri))  # Routes reach the gateway in order.
+        async with Traffic(fleet.gateway, name) as traffic:
+            await traffic.flows(20)
+    await cluster.reaches(name, "ModelAvailable", 2)
+    assert traffic.failures == []
+
+
+async def test_replicas_that_the_scheduler_cannot_hear_keep_their_traffic(cluster, fleet, tmp_path):
+    name = fresh("iris")
+    await cluster.serve(model(name, python_model(tmp_path).uri))
+    async with Traffic(fleet.gateway, name) as traffic:
+        with frozen(*(agent.process for agent in fleet.agents)):
+            await cluster.reaches(name, "ScheduleFailed", 0)
+            await traffic.flows(20)
+        await both_replicas_connect(cluster)
+        await cluster.rolled_out(name)
+        await traffic.flows(20)
+    assert traffic.failures == []
+
+
+async def test_a_scheduler_with_a_full_disk_fails_no_request(cluster, fleet, tmp_path):
+    name = fresh("iris")
+    await cluster.serve(model(name, python_model(tmp_path).uri))
+    async with Traffic(fleet.gateway, name) as traffic:
+        with full_disk(fleet.scheduler):
+            assert (await refusal(cluster.delete(name)))[0] == "UNAVAILABLE"
+            await cluster.reaches(name, "ModelAvailable")
+            await traffic.flows(20)
+    assert traffic.failures == []
+
+
+@pytest.mark.parametrize("store", ["restored", "lost"])
+async def test_a_store_that_is_behind_fails_no_request_when_the_gateway_is_back_before_the_agents(
+    cluster, fleet, tmp_path, store
+):
+    updated, created = fresh("updated"), fresh("created")
+    await cluster.serve(model(updated, python_model(tmp_path / "first").uri))
+    backup = await cluster.backup(tmp_path / "backup")
+    for name in (updated, created):
+        await cluster.serve(model(name, python_model(tmp_path / name).uri))
+
+    async with Traffic(fleet.gateway, updated) as first, Traffic(fleet.gateway, created) as second:
+        with frozen(*(agent.process for agent in fleet.agents)):
+            await (cluster.restore(backup) if store == "restored" else cluster.lose_store())
+            await asyncio.sleep(2)  # As long as an agent may wait between two tries.
+        await both_replicas_connect(cluster)
+        await cluster.all_available()
+        await first.flows()
+        await second.flows()
+    assert {failure.error for failure in first.failures + second.failures} == set()
