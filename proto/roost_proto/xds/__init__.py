@@ -1,0 +1,1 @@
+"""What the scheduler and Envoy say to each other."""

@@ -1,0 +1,1 @@
+"""Envoy itself: its bootstrap, its Lua filter and its process."""

@@ -1,0 +1,110 @@
+-- What happens to each request and each reply. A request's path, name and destination are always written here, from
+-- the table: nothing that a caller sends is passed on in their place.
+
+local SERVER_FAULTS = { ["2"] = true, ["4"] = true, ["12"] = true, ["13"] = true, ["14"] = true, ["15"] = true }
+local NAME_WITHIN_BYTES = 512
+
+local function protocol_of(headers)
+  local content_type = headers:get("content-type")
+  return content_type and (content_type == "application/grpc" or content_type:find("^application/grpc%+")) and grpc or rest
+end
+
+local function came_through(handle, socket) return handle:streamInfo():downstreamDirectLocalAddress() == socket end
+
+local function described(name)
+  local experiment = name:match("^(.*)%.experiment$")
+  return experiment and "experiment " .. quoted(experiment) or "model " .. quoted(name)
+end
+
+-- A sleeping experiment may wake to candidates that sleep too.
+local function awaken(handle, target, pin)
+  for _ = 1, 2 do
+    local route, reason = scheduler.wake(handle, target.model)
+    if not route then return nil, reason end
+    target = routes.choose(route.targets, pin)
+    if not (target and target.asleep) then return target end
+  end
+end
+
+local function forward(handle, headers, protocol, call, target)
+  local id, addresses = ledger.open(handle, target, protocol.name, call.action == "infer")
+  handle:streamInfo():dynamicMetadata():set(LUA_FILTER, "id", id)
+  headers:replace(HOSTS_HEADER, addresses)
+  protocol.address(headers, call, target, handle)
+end
+
+local function serve(handle, headers, protocol, call, is_mirrored)
+  local name = headers:get("seldon-model") or call.name
+  local route = not name:find("[^%w.-]") and routes.find(handle, headers, name)
+  if not route then return protocol.refuse(handle, NO_SUCH_MODEL, described(name) .. " was not found") end
+  headers:replace("seldon-model", name)
+
+  local pin, is_probe = headers:get("x-seldon-route"), call.action ~= "infer"
+  local target, reason = routes.choose(is_mirrored and (route.mirror or {}) or route.targets, pin, is_probe), nil
+  if target and target.asleep then
+    if call.action == "ready" then return protocol.say_ready(handle, headers, name) end
+    if is_probe then
+      return protocol.refuse(handle, NOT_SERVING, described(name) .. " is asleep, and only an inference wakes it")
+    end
+    target, reason = awaken(handle, target, pin)
+    headers = handle:headers()
+  end
+  if not (target and target[1]) then
+    reason = target and "its replicas' hosts have no address" or reason
+    return protocol.refuse(handle, NOT_SERVING, described(name) .. " is not serving" .. (reason and ": " .. reason or ""))
+  end
+
+  -- A mirrored request is never mirrored again, so mirrors cannot loop.
+  if route.mirror and not (is_mirrored or is_probe) and math.random(100) <= route.percent then
+    headers:replace(MIRROR_HEADER, MIRROR_CLUSTER)
+  end
+  forward(handle, headers, protocol, call, target)
+end
+
+local function on_request(handle, headers, protocol)
+  local is_mirrored = headers:get(MIRROR_HEADER)
+  if is_mirrored then
+    is_mirrored = came_through(handle, MIRROR_SOCKET)
+    headers:remove(MIRROR_HEADER)
+  end
+  local path = headers:get(":path") or ""
+  local worker = path:match("^/worker/(%d+)$")
+  if worker and came_through(handle, WORKERS_SOCKET) then return scheduler.attend(handle, tonumber(worker)) end
+  local call = protocol.read(handle, headers, path)
+  -- Envoy takes the headers back whenever the filter waits, as it does for a body.
+  if call then serve(handle, handle:headers(), protocol, call, is_mirrored) end
+end
+
+function envoy_on_request(handle)
+  local headers = handle:headers()
+  local protocol = protocol_of(headers)
+  -- After an error in a filter, Envoy would pass the request on as it came.
+  local succeeded, problem = pcall(on_request, handle, headers, protocol)
+  if not succeeded then
+    handle:logErr(tostring(problem))
+    protocol.refuse(handle, FAULT, "the gateway failed; its log says why")
+  end
+end
+
+-- Servers answer with MODEL_VERSION. Callers know the model by its own name.
+local function rename(chunk, protocol, target)
+  local length = chunk:length()
+  local replaced, start = protocol.rename(chunk:getBytes(0, math.min(length, NAME_WITHIN_BYTES)), target)
+  if replaced then chunk:setBytes(start .. chunk:getBytes(replaced, length - replaced)) end
+end
+
+function envoy_on_response(handle)
+  local noted = handle:streamInfo():dynamicMetadata():get(LUA_FILTER)
+  local target = noted and ledger.target(noted.id)
+  if not target then return end
+  local headers = handle:headers()
+  headers:replace("x-seldon-route", ":" .. target.name .. ":")
+  local protocol, status = protocol_of(headers), headers:get(":status")
+  local code, is_first = protocol == grpc and headers:get("grpc-status"), true
+  for chunk in handle:bodyChunks() do
+    if is_first then rename(chunk, protocol, target) end
+    is_first = false
+  end
+  local trailers = protocol == grpc and handle:trailers()
+  ledger.close(handle, noted.id, status >= "500" or SERVER_FAULTS[trailers and trailers:get("grpc-status") or code])
+end

@@ -1,0 +1,88 @@
+-- The table, as this worker has read it. routing/lines.py gives the form of a line.
+
+local routes = {}
+
+local shards = {} -- number -> { edition, lines, routes: name -> route }
+
+local CRC_TABLE = {}
+for index = 0, 255 do
+  local value = index
+  for _ = 1, 8 do value = bit.bxor(bit.rshift(value, 1), bit.band(value, 1) == 1 and 0xedb88320 or 0) end
+  CRC_TABLE[index] = value
+end
+
+local SHARD_NAMES = {}
+for number = 0, SHARDS - 1 do SHARD_NAMES[number] = tostring(number) end
+
+local function shard_of(name)
+  local crc = -1
+  for position = 1, #name do
+    crc = bit.bxor(CRC_TABLE[bit.band(bit.bxor(crc, name:byte(position)), 255)], bit.rshift(crc, 8))
+  end
+  return SHARD_NAMES[bit.bnot(crc) % SHARDS]
+end
+
+local function parse_targets(text)
+  local targets = {}
+  for model, version, weight, copies in text:gmatch("([^;/]+)/(%d+)/(%d+)/([^;]*)") do
+    local target = { model = model, version = tonumber(version), weight = tonumber(weight) }
+    target.name, target.asleep = model .. "_" .. version, copies == "asleep"
+    for label, rest, grpc in copies:gmatch("(%x+)=([^=]+)=([^,]+)") do
+      target[#target + 1] = { label = label, rest = rest, grpc = grpc }
+    end
+    targets[#targets + 1] = target
+  end
+  return targets
+end
+
+function routes.parse(text, at)
+  local targets, percent, mirror = text:match("^%S+ (%S*) (%d+) (%S*)", at)
+  return { targets = parse_targets(targets), percent = tonumber(percent), mirror = mirror ~= "" and parse_targets(mirror) }
+end
+
+-- Points the request at the shard that has this name. Envoy then matches its path against that shard's routes.
+function routes.enter(handle, headers, name)
+  local number = shard_of(name)
+  headers:replace(SHARD_HEADER, number)
+  handle:clearRouteCache()
+  return number
+end
+
+function routes.find(handle, headers, name)
+  local number = routes.enter(handle, headers, name)
+  local shard, edition = shards[number], handle:metadata():get("edition")
+  if not shard or shard.edition ~= edition then
+    shard = { edition = edition, lines = handle:virtualHost():metadata():get("lines"), routes = {} }
+    shards[number] = shard
+  end
+  local route = shard.routes[name]
+  if route then return route end
+  local at = shard.lines:find("\n" .. name .. " ", 1, true)
+  if not at then return nil end
+  route = routes.parse(shard.lines, at + 1)
+  shard.routes[name] = route
+  return route
+end
+
+local function by_weight(targets, suits)
+  local chosen, total = nil, 0
+  for _, target in ipairs(targets) do
+    if not suits or suits(target) then
+      total = total + target.weight
+      if math.random() * total < target.weight then chosen = target end
+    end
+  end
+  return chosen
+end
+
+local function is_awake(target) return not target.asleep end
+
+-- A pin is what a reply carried, such as `:iris_3:`. It can only narrow the choice among these targets.
+function routes.choose(targets, pin, prefer_awake)
+  if #targets < 2 then return targets[1] end
+  local model, version = (pin or ""):match("^:?([%w-]+)_(%d+):?$")
+  return model and (
+    by_weight(targets, function(target) return target.model == model and target.version == tonumber(version) end)
+    or by_weight(targets, function(target) return target.model == model end)
+  ) or prefer_awake and by_weight(targets, is_awake) or by_weight(targets)
+end

@@ -1,0 +1,15 @@
+"""Names that Envoy's bootstrap, its Lua filter and the scheduler must agree on."""
+
+SHARDS = 256  # A change sends one shard, not the table.
+ATTEMPTS = 3  # How many copies a request may try to reach.
+
+REST_CLUSTER = "rest"
+GRPC_CLUSTER = "grpc"
+DESK_CLUSTER = "desk"
+MIRROR_CLUSTER = "mirror"
+LUA_FILTER = "roost"
+
+GATEWAY_HEADER = "roost-gateway"
+SHARD_HEADER = "x-roost-shard"
+HOSTS_HEADER = "x-roost-hosts"
+MIRROR_HEADER = "x-roost-mirror"
