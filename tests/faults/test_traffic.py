@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import signal
 import time
 from types import SimpleNamespace
@@ -58,6 +59,11 @@ def frozen(*processes):
             process.send_signal(signal.SIGCONT)
 
 
+def sole_holder(fleet, name):
+    holders = [agent for agent in fleet.agents if any(copy.startswith(f"{name}_") for copy in agent.artifacts())]
+    return holders[0] if len(holders) == 1 else None
+
+
 async def both_replicas_connect(cluster):
     async def connected():
         return len(await cluster.replicas()) == 2
@@ -97,6 +103,37 @@ async def test_no_request_fails_across_updates_drains_scale_changes_and_schedule
             await cluster.control.Uncordon(cluster.selector(holder))
             await traffic.flows()
     print(f"{changes} updates, drains and scale changes, {changes // kill_every} scheduler kills: {traffic}")
+    assert traffic.failures == []
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+async def test_no_request_fails_whenever_in_a_change_the_scheduler_is_killed(cluster, fleet, full_size, tmp_path):
+    rounds, pauses, name = 20 if full_size else 1, random.Random(0), fresh("iris")
+    canary = {"canary": {"steps": [50], "stepSeconds": 0.05, "minRequests": 1}}
+
+    async def kill_soon():
+        await asyncio.sleep(pauses.expovariate(1 / 0.03))
+        await cluster.restart()
+        await both_replicas_connect(cluster)
+
+    await cluster.serve(model(name, python_model(tmp_path, on_predict=THINKING).uri))
+    async with Traffic(fleet.gateway, name) as traffic:
+        for number in range(rounds):
+            spec = {"parameters": [{"name": "round", "value": str(number)}]}
+            await cluster.apply(model(name, tmp_path, replicas=2, deployment=canary if number % 2 else None, **spec))
+            await kill_soon()
+            await cluster.rolled_out(name)
+
+            await cluster.scale(name, 1)
+            await kill_soon()
+            holder = await eventually(lambda: sole_holder(fleet, name), "one copy is left")
+
+            await cluster.control.Drain(cluster.selector(fleet.agents.index(holder))).read()
+            await kill_soon()
+            await cluster.drain(fleet.agents.index(holder))
+            await cluster.control.Uncordon(cluster.selector())
+    print(f"{3 * rounds} scheduler kills in the middle of changes: {traffic}")
     assert traffic.failures == []
 
 
