@@ -12,7 +12,7 @@ from aiohttp import web
 from google.protobuf.any_pb2 import Any as Named  # Like a request or a reply: field 1 is text, and field 2 bytes.
 
 from roost_common import transport
-from roost_scheduler.core.routes import Address, GatewayAcked, GatewayConnected, Route, Target
+from roost_scheduler.core.routes import Address, GatewayAcked, Route, Target
 from roost_scheduler.routing.gateways import Gateways
 from tests.support.processes import RoostProcess, free_port
 from tests.support.waiting import eventually
@@ -170,7 +170,7 @@ class Gateway:
 
     async def __aenter__(self):
         async with contextlib.AsyncExitStack() as stack:
-            known = {event.gateway for event in self.core.told(GatewayConnected)}
+            known = set(self.core.acked)
             self.process = stack.enter_context(self.start())
             (self.name,) = await eventually(lambda: self.core.acked.keys() - known, "the gateway has its table")
             options = [*UNLIMITED, ("grpc.use_local_subchannel_pool", 1)]

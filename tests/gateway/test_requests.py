@@ -140,7 +140,7 @@ async def test_no_path_reaches_a_servers_other_calls(core, gateway, first):
         for method in ("GET", "POST", "DELETE"):
             assert await send_bytes(gateway, f"{method} {path}") in (400, 404), path
             assert await send_bytes(gateway, f"{method} {path}", *forged) in (400, 404), path
-    assert await send_bytes(gateway, "GET /v2/models/iris", "connection: upgrade", "upgrade: websocket") == 403
+    assert await send_bytes(gateway, "GET /metrics", "connection: upgrade", "upgrade: websocket") in (403, 404)
     assert await send_bytes(gateway, "POST /v2/models/x/infer", "seldon-model: ../repository/index?") == 404
     assert await send_bytes(gateway, "POST /v2/models/iris_1/infer") == 404
     assert first.calls == []

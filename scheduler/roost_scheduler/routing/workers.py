@@ -5,6 +5,7 @@ works through its queue in order, so one that answers a roll call made after the
 Its answer also says which copies its requests hold, and what traffic it saw. No single request costs the scheduler.
 """
 
+import asyncio
 import secrets
 import time
 from collections import defaultdict
@@ -12,6 +13,8 @@ from collections import defaultdict
 from roost_proto.xds import gateway_pb2
 from roost_scheduler.core.routes import Traffic
 from roost_scheduler.routing.signal import Signal
+
+COUNT_SECONDS = 0.02
 
 
 class Workers:
@@ -26,8 +29,12 @@ class Workers:
         self._traffic_since = time.monotonic()
 
     async def call_roll(self) -> None:
+        # Just after Envoy starts, a worker may answer before it has learnt how many there are.
+        while not self._count:
+            self.dismiss()
+            await asyncio.sleep(COUNT_SECONDS)
         self.dismiss()
-        await self._answered.until(lambda: 0 < self._count <= len(self._present))
+        await self._answered.until(lambda: self._count <= len(self._present))
 
     def dismiss(self) -> None:
         """Ends the calls that the workers have open, so that they call again."""

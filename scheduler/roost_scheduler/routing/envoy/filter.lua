@@ -27,7 +27,7 @@ local function awaken(handle, target, pin)
 end
 
 local function forward(handle, headers, protocol, call, target)
-  local id, addresses = ledger.open(handle, target, protocol.name, call.action == "infer")
+  local id, addresses = ledger.open(handle, target, protocol, call.action == "infer")
   handle:streamInfo():dynamicMetadata():set(LUA_FILTER, "id", id)
   headers:replace(HOSTS_HEADER, addresses)
   protocol.address(headers, call, target, handle)
@@ -95,12 +95,12 @@ end
 
 function envoy_on_response(handle)
   local noted = handle:streamInfo():dynamicMetadata():get(LUA_FILTER)
-  local target = noted and ledger.target(noted.id)
-  if not target then return end
-  local headers = handle:headers()
+  local flight = noted and ledger.flight(noted.id)
+  if not flight then return end
+  local headers, target, protocol = handle:headers(), flight.target, flight.protocol
   headers:replace("x-seldon-route", ":" .. target.name .. ":")
-  local protocol, status = protocol_of(headers), headers:get(":status")
-  local code, is_first = protocol == grpc and headers:get("grpc-status"), true
+  if protocol == grpc then headers:remove("content-length") end -- Renaming makes the message shorter.
+  local status, code, is_first = headers:get(":status"), protocol == grpc and headers:get("grpc-status"), true
   for chunk in handle:bodyChunks() do
     if is_first then rename(chunk, protocol, target) end
     is_first = false

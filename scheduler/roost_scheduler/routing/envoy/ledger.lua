@@ -6,7 +6,7 @@ local ledger = {}
 -- shows after a collection. That is worth its cost only for a request that has outlived a report.
 local COLLECT_MILLISECONDS = 200
 
-local flights = {} -- id -> { target, first, is_traffic, counted_to, is_old }
+local flights = {} -- id -> { target, protocol, first, is_traffic, counted_to, is_old }
 local handles = setmetatable({}, { __mode = "v" }) -- id -> handle
 local load = {} -- replica's label -> requests in flight
 local traffic = {} -- MODEL_VERSION -> { target, answered, failed, busy }
@@ -14,10 +14,10 @@ local last_id, collected_at = 0, 0
 
 local function now(handle) return handle:timestamp(EnvoyTimestampResolution.MILLISECOND) end
 
--- The copy that a flight tries at this attempt, or nil.
+-- The copy that a flight tries at this attempt.
 local function attempt(flight, number)
   local target = flight.target
-  return number <= #target and target[(flight.first + number - 2) % #target + 1] or nil
+  return target[(flight.first + number - 2) % #target + 1]
 end
 
 local function least_loaded(target)
@@ -47,19 +47,23 @@ local function remove(id, flight)
   flights[id], handles[id] = nil, nil
 end
 
--- Gives the request's id, and the addresses to try, in order. `protocol` is "rest" or "grpc".
+-- Gives the request's id, and the addresses to try, in order.
 function ledger.open(handle, target, protocol, is_traffic)
-  local flight = { target = target, first = least_loaded(target), is_traffic = is_traffic, counted_to = now(handle) }
+  local flight = {
+    target = target, protocol = protocol, first = least_loaded(target), is_traffic = is_traffic, counted_to = now(handle)
+  }
   local copy = target[flight.first]
   load[copy.label] = (load[copy.label] or 0) + 1
   last_id = last_id + 1
   flights[last_id], handles[last_id] = flight, handle
-  local addresses = copy[protocol]
-  for number = 2, math.min(ATTEMPTS, #target) do addresses = addresses .. "," .. attempt(flight, number)[protocol] end
+  local addresses = copy[protocol.name]
+  for number = 2, math.min(ATTEMPTS, #target) do
+    addresses = addresses .. "," .. attempt(flight, number)[protocol.name]
+  end
   return last_id, addresses
 end
 
-function ledger.target(id) return flights[id] and flights[id].target end
+function ledger.flight(id) return flights[id] end
 
 function ledger.close(handle, id, failed)
   local flight = flights[id]

@@ -7,7 +7,7 @@
 
 local scheduler = {}
 
-local ATTEND_MILLISECONDS, WAKE_MILLISECONDS = 10000, 70000
+local ATTEND_MILLISECONDS, WAKE_MILLISECONDS = 5000, 70000
 
 local worker, workers = nil, 0
 
