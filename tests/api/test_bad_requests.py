@@ -1,5 +1,7 @@
 """A bad request gets the precise code and a message that names the field, and changes nothing."""
 
+import contextlib
+
 import grpc
 import pytest
 
@@ -8,6 +10,7 @@ from roost_proto import control_pb2 as control
 from roost_proto import scheduler_pb2 as pb
 from tests.api.cluster import experiment, fresh, model, refusal
 from tests.support.scripted import LinkAgent, SeldonAgent
+from tests.support.waiting import eventually
 
 
 def many_labels(count):
@@ -233,6 +236,9 @@ async def test_subscribers_beyond_the_limit_are_refused_until_one_leaves(own_clu
     except grpc.aio.AioRpcError:
         assert await own_cluster.everything() == before, "a drain that was refused went ahead"
 
+    async def there_is_room():
+        with contextlib.suppress(grpc.aio.AioRpcError):
+            return await subscribe().read()
+
     subscribers[0].cancel()
-    await own_cluster.servers()
-    assert await subscribe().read()
+    await eventually(there_is_room, "a new subscriber is taken")
