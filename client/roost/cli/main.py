@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from roost.cli import agent, changes, gateway, infer, operations, output, scheduler, views
+from roost.cli import agent, changes, gateway, infer, local, operations, output, scheduler, views
 from roost.cli.connected import examples
 from roost_common.errors import RoostError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (changes, infer, views, scheduler, agent, gateway, operations):
+for module in (changes, infer, views, local, scheduler, agent, gateway, operations):
     app.add_typer(module.commands)
 
 
