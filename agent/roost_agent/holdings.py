@@ -1,35 +1,40 @@
 """Carries out what the reconciler decides, on a backend, and tells it how that went."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 
 import structlog
 
 from roost_agent import wire
 from roost_agent.backends.interface import Backend
-from roost_agent.reconciler import CopyId, Death, Load, Reconciler, Report
+from roost_agent.reconciler import CopyId, Death, Load, Reconciler
 from roost_agent.tasks import throttled
 from roost_common.errors import RoostError
 from roost_proto import link_pb2, scheduler_pb2
 
 log = structlog.get_logger()
 
+_REPORTS_PER_MESSAGE = 2000  # Even with the longest errors, this stays within the message limit.
+
 
 class Holdings:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, notify: Callable[[], None]) -> None:
         self._backend = backend
         self._reconciler = Reconciler[scheduler_pb2.Model]()
         self._loads: dict[CopyId, asyncio.Task[None]] = {}
         self._unloads: dict[CopyId, asyncio.Task[None]] = {}
-        self._news = asyncio.Event()
+        self._notify = notify
 
     async def recover(self) -> None:
         for assignment, loaded in await self._backend.take_stock():
             self._reconciler.recover(assignment, loaded=loaded)
         self._act()
 
-    def hello(self) -> list[link_pb2.Holding]:
-        return [wire.holding_message(*holding) for holding in self._reconciler.hello()]
+    def fill_hello(self, hello: link_pb2.Hello) -> None:
+        hello.holdings.extend(wire.holding_message(*holding) for holding in self._reconciler.hello())
+
+    def set_connected(self, connected: bool) -> None:
+        """Copies serve on whether or not the scheduler is there."""
 
     def obey(self, orders: link_pb2.Orders) -> None:
         try:
@@ -44,11 +49,12 @@ class Holdings:
         self._reconciler.server_died(death)
         self._act()
 
-    async def next_reports(self) -> list[Report]:
-        while not (reports := self._reconciler.take_reports()):
-            self._news.clear()
-            await self._news.wait()
-        return reports
+    def take_messages(self) -> list[link_pb2.AgentMessage]:
+        reports = [wire.report_message(report) for report in self._reconciler.take_reports()]
+        return [
+            link_pb2.AgentMessage(reports=link_pb2.Reports(reports=reports[start : start + _REPORTS_PER_MESSAGE]))
+            for start in range(0, len(reports), _REPORTS_PER_MESSAGE)
+        ]
 
     async def stop(self, patience: float) -> None:
         """Abandons the loads, and gives the unloads a moment to finish, so that their artifacts do not stay."""
@@ -69,14 +75,14 @@ class Holdings:
                 if load := self._loads.pop(work.copy, None):
                     load.cancel()
                 self._unloads[work.copy] = asyncio.create_task(self._unload(work.copy, load))
-        self._news.set()
+        self._notify()
 
     async def _load(self, assignment: wire.Assignment) -> None:
         copy = assignment.copy
 
         def progress() -> None:
             self._reconciler.progressed(copy)
-            self._news.set()
+            self._notify()
 
         error = await _error_of(self._backend.load(assignment, throttled(progress)))
         self._loads.pop(copy, None)

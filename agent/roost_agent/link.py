@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
 
 import grpc
 import structlog
 import tenacity
 
-from roost_agent import wire
-from roost_agent.holdings import Holdings
 from roost_agent.reconciler import AlreadyHeldError
 from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
@@ -26,22 +24,44 @@ _Call: TypeAlias = "grpc.aio.StreamStreamCall[link_pb2.AgentMessage, link_pb2.Or
 # A restarted scheduler waits only 10 s for its agents.
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 _CONNECT_SECONDS = 3
-_REPORTS_PER_MESSAGE = 2000  # Even with the longest errors, this stays within the message limit.
 
 
 class _UnreachedError(Exception):
     """An attempt did not get as far as the scheduler's first orders."""
 
 
+class Correspondent(Protocol):
+    """A part of the agent that takes orders and reports back. It sets the link's `news` when it has messages."""
+
+    def fill_hello(self, hello: link_pb2.Hello) -> None:
+        """Adds all that it holds, which stands in for the messages not yet taken."""
+
+    def obey(self, orders: link_pb2.Orders) -> None: ...
+
+    def take_messages(self) -> list[link_pb2.AgentMessage]: ...
+
+    def set_connected(self, connected: bool) -> None: ...
+
+
 class Link:
-    def __init__(self, settings: Settings, holdings: Holdings, introduce: Callable[[], link_pb2.Hello]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        introduce: Callable[[], link_pb2.Hello],
+        parts: Sequence[Correspondent],
+        news: asyncio.Event,
+    ) -> None:
         self._settings = settings
-        self._holdings = holdings
+        self._parts = parts
+        self._news = news
         self._introduce = introduce
         self._connected = False
         self._was_welcomed = False
         self._complaints: set[str] = set()
-        self._leaving = asyncio.Event()
+        self._leaving = False
+        self._signing_off = False
+        self._no_stream = asyncio.Event()
+        self._no_stream.set()
         self._free_to_go = asyncio.Event()  # There is no stream, or the scheduler has moved all that it can.
         self._free_to_go.set()
 
@@ -54,8 +74,15 @@ class Link:
 
     async def drain(self) -> None:
         """Asks for this replica's copies to be moved away, and returns when they are or when nobody is listening."""
-        self._leaving.set()
+        self._leaving = True
+        self._news.set()
         await self._free_to_go.wait()
+
+    async def sign_off(self) -> None:
+        """Sends what is left to say, and returns when the scheduler has read it all and ended the stream."""
+        self._signing_off = True
+        self._news.set()
+        await self._no_stream.wait()
 
     async def _connect_to_any(self) -> None:
         for address in self._settings.schedulers:
@@ -77,50 +104,61 @@ class Link:
         except AlreadyHeldError as error:
             reason = str(error)
         finally:
-            was_connected, self._connected = self._connected, False
-            self._free_to_go.set()
-        self._complain(f"{'lost' if was_connected else 'waiting for'} the scheduler at {address}", reason)
+            was_connected = self._connected
+            self._set_connected(False)
+        if not self._signing_off:
+            self._complain(f"{'lost' if was_connected else 'waiting for'} the scheduler at {address}", reason)
         return was_connected
 
     async def _receive(self, call: _Call, address: HostPort) -> None:
         async for orders in call:
             if not self._connected:
                 self._welcomed(address)
-            self._holdings.obey(orders)
+            for part in self._parts:
+                part.obey(orders)
             if orders.drained:
                 self._free_to_go.set()
 
     async def _send(self, call: _Call) -> None:
-        writing = asyncio.Lock()  # gRPC allows one write at a time.
-
-        async def write(message: link_pb2.AgentMessage) -> None:
-            async with writing:
-                await call.write(message)
-
-        async def report() -> None:
-            while True:
-                reports = [wire.report_message(report) for report in await self._holdings.next_reports()]
-                for start in range(0, len(reports), _REPORTS_PER_MESSAGE):
-                    batch = link_pb2.Reports(reports=reports[start : start + _REPORTS_PER_MESSAGE])
-                    await write(link_pb2.AgentMessage(reports=batch))
-
-        async def leave() -> None:
-            await self._leaving.wait()
-            await write(link_pb2.AgentMessage(leaving=link_pb2.Leaving()))
-            await asyncio.Future()
-
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             await call.wait_for_connection()
             hello = self._introduce()
-            hello.holdings.extend(self._holdings.hello())
-            await write(link_pb2.AgentMessage(hello=hello))
-            await first_of(report(), leave())
+            for part in self._parts:
+                part.fill_hello(hello)
+            await call.write(link_pb2.AgentMessage(hello=hello))
+            await self._report(call)
+            await call.done_writing()
         await asyncio.Future()  # The stream has ended, and only its reader learns why.
 
+    async def _report(self, call: _Call) -> None:
+        """Writes whatever there is to say, until the agent signs off."""
+        said_leaving = False
+        while True:
+            self._news.clear()
+            last_round = self._signing_off
+            messages = [message for part in self._parts for message in part.take_messages()]
+            if self._leaving and not said_leaving:  # First, so that what ends here is not placed here again.
+                said_leaving = True
+                messages.insert(0, link_pb2.AgentMessage(leaving=link_pb2.Leaving()))
+            for message in messages:
+                await call.write(message)
+            if last_round:
+                return
+            await self._news.wait()
+
+    def _set_connected(self, connected: bool) -> None:
+        if connected == self._connected:
+            return
+        self._connected = connected
+        for event in (self._free_to_go, self._no_stream):
+            (event.clear if connected else event.set)()
+        for part in self._parts:
+            part.set_connected(connected)
+
     def _welcomed(self, address: HostPort) -> None:
-        self._connected = self._was_welcomed = True
+        self._was_welcomed = True
         self._complaints.clear()
-        self._free_to_go.clear()
+        self._set_connected(True)
         log.info("connected", scheduler=str(address), replica=self._name)
 
     def _explain(self, error: grpc.aio.AioRpcError, address: HostPort, token: str | None) -> str:

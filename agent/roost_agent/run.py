@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+from collections.abc import Callable
 
 import structlog
 import uvloop
@@ -10,32 +11,53 @@ import uvloop
 from roost_agent import backends
 from roost_agent.backends.interface import Backend
 from roost_agent.holdings import Holdings
-from roost_agent.link import Link
+from roost_agent.link import Correspondent, Link
 from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
+from roost_agent.workers import Workshop, WorkshopSettings
+from roost_common import folders
 from roost_proto import link_pb2
 
 log = structlog.get_logger()
 
 DRAIN_SECONDS = 30
 _LAST_UNLOADS_SECONDS = 2
+_SIGN_OFF_SECONDS = 2
 
 
 def run(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT. Raises RoostError if the agent cannot go on."""
-    with backends.open_backend(settings) as backend:
-        uvloop.run(_Agent(settings, backend).run())
+    needs_folder = settings.backend != "none" or settings.run_jobs
+    claim = folders.claim(settings.work_dir, "work folder") if needs_folder else contextlib.nullcontext()
+    with claim:
+        uvloop.run(_Agent(settings, backends.open_backend(settings)).run())
+
+
+def _workshop(settings: Settings, notify: Callable[[], None]) -> Workshop:
+    offer = WorkshopSettings(
+        millicpus=settings.millicpus,
+        images=settings.images,
+        host=settings.advertise or "127.0.0.1",
+        lease_seconds=settings.worker_lease_seconds,
+        gpu_devices=tuple(gpu.device for gpu in settings.gpus),
+    )
+    return Workshop(settings.work_dir / "workers", offer, notify)
 
 
 class _Agent:
     def __init__(self, settings: Settings, backend: Backend) -> None:
         self._settings = settings
         self._backend = backend
-        self._holdings = Holdings(backend)
-        self._link = Link(settings, self._holdings, self._introduce)
+        news = asyncio.Event()
+        self._holdings = Holdings(backend, news.set)
+        self._workshop = _workshop(settings, news.set) if settings.run_jobs else None
+        # Workers first, so that a disagreement about a copy costs them none of their orders.
+        parts: list[Correspondent] = [self._workshop, self._holdings] if self._workshop else [self._holdings]
+        self._link = Link(settings, self._introduce, parts, news)
 
     async def run(self) -> None:
-        await first_of(self._backend.run(self._holdings.server_died), self._work())
+        async with self._workshop or contextlib.nullcontext():
+            await first_of(self._backend.run(self._holdings.server_died), self._work())
 
     async def _work(self) -> None:
         try:
@@ -65,11 +87,17 @@ class _Agent:
         log.info("leaving once the models here have moved; signal again to leave now")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
-                await first_of(self._link.drain(), told_again())
+                await first_of(self._wind_down(), told_again())
+
+    async def _wind_down(self) -> None:
+        await asyncio.gather(self._link.drain(), *([self._workshop.stop_all()] if self._workshop else []))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SIGN_OFF_SECONDS):
+                await self._link.sign_off()
 
     def _introduce(self) -> link_pb2.Hello:
         settings, endpoint = self._settings, self._backend.endpoint
-        return link_pb2.Hello(
+        hello = link_pb2.Hello(
             server=settings.server,
             replica=settings.replica,
             shared=settings.shared,
@@ -80,3 +108,6 @@ class _Agent:
             http_port=endpoint.http_port if endpoint else 0,
             grpc_port=endpoint.grpc_port if endpoint else 0,
         )
+        for gpu in settings.gpus:
+            hello.gpus.append(gpu.memory)
+        return hello

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from roost_agent.gpus import Gpu
 from roost_common.addresses import HostPort
 
 
@@ -13,12 +14,17 @@ class Settings:
     replica: int
     backend: str
     memory: int
+    gpus: tuple[Gpu, ...]
     capabilities: tuple[str, ...]  # In place of the backend's own, if there are any.
     labels: Mapping[str, str]
     shared: bool
     attach: HostPort | None
     attach_grpc_port: int | None
     advertise: str | None
+    run_jobs: bool
+    images: tuple[str, ...]
+    millicpus: int
+    worker_lease_seconds: float
     work_dir: Path
     schedulers: tuple[HostPort, ...]
     token: str | None

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 
 from roost_agent.backends.interface import Backend
 from roost_agent.reconciler import CopyId, Death
@@ -12,10 +11,10 @@ from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 
 
-def open_backend(settings: Settings) -> AbstractContextManager[Backend]:
+def open_backend(settings: Settings) -> Backend:
     if settings.attach:
         raise RoostError("--backend none has no server to --attach to")
-    return nullcontext(_NoBackend())
+    return _NoBackend()
 
 
 class _NoBackend:

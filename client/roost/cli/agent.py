@@ -1,8 +1,9 @@
 """`roost agent`, and `roost mlserver` for an agent to attach to."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,7 +12,13 @@ from roost_common import limits
 from roost_common.addresses import DEFAULT_SCHEDULER, HostPort
 from roost_common.errors import RoostError
 
+if TYPE_CHECKING:
+    from roost_agent.gpus import Gpu
+
 commands = typer.Typer()
+
+_MOST_CPUS = 100_000
+_LONGEST_LEASE_SECONDS = 86_400
 
 
 class BackendName(StrEnum):
@@ -35,6 +42,11 @@ def agent(
     memory: Annotated[
         str | None, _flag("memory", "Room for models, such as 2Gi. By default, all of the machine or cgroup.", "SIZE")
     ] = None,
+    gpu: Annotated[
+        list[str] | None,
+        _flag("gpu", "Offer this GPU, of this size. Repeatable. By default, all that NVML finds.", "INDEX[=SIZE]"),
+    ] = None,
+    no_gpus: Annotated[bool, _flag("no-gpus", "Offer no GPU.")] = False,
     attach: Annotated[
         str | None, _flag("attach", "Start no server, and use the one with this HTTP address.", "ADDR")
     ] = None,
@@ -49,6 +61,16 @@ def agent(
     ] = None,
     label: Annotated[list[str] | None, _flag("label", "A label of this replica. Repeatable.", "KEY=VALUE")] = None,
     private: Annotated[bool, _flag("private", "Take only models that name this server.")] = False,
+    run_jobs: Annotated[bool, _flag("run-jobs", "Run the workers of jobs too.")] = False,
+    image: Annotated[
+        list[str] | None, _flag("image", "Take jobs that ask for such an image. Repeatable.", "GLOB")
+    ] = None,
+    cpus: Annotated[
+        float | None, _flag("cpus", "CPUs for workers. By default, all of the machine or cgroup.", "N")
+    ] = None,
+    worker_lease: Annotated[
+        float, _flag("worker-lease", "How long workers go on without the scheduler.", "SECONDS")
+    ] = 600,
     work_dir: WorkDir = None,
     scheduler: options.Scheduler = DEFAULT_SCHEDULER,
     token: options.Token = None,
@@ -56,6 +78,7 @@ def agent(
     log_level: options.Logging = options.LogLevel.INFO,
 ) -> None:
     """Run one replica of a server: an agent and its inference server."""
+    from roost_agent import machine
     from roost_agent.run import run
     from roost_agent.settings import Settings
     from roost_common import logs
@@ -63,17 +86,26 @@ def agent(
 
     if problem := limits.name_problem(server):
         raise RoostError(f"--server {problem}")
+    if not 0 < worker_lease <= _LONGEST_LEASE_SECONDS:
+        raise RoostError(f"--worker-lease must be above 0, and at most {_LONGEST_LEASE_SECONDS} seconds")
+    if cpus is not None and not 0.001 <= cpus <= _MOST_CPUS:
+        raise RoostError(f"--cpus must be from 0.001 to {_MOST_CPUS}")
     settings = Settings(
         server=server,
         replica=replica,
         backend=backend,
-        memory=_memory(memory),
+        memory=machine.memory() if memory is None else _size("--memory", memory),
+        gpus=_gpus(gpu or [], hidden=no_gpus, attached=bool(attach)),
         capabilities=tuple(name for names in capability or () for name in names.replace(",", " ").split()),
         labels=dict(map(_label, label or ())),
         shared=not private,
         attach=HostPort.parse(attach) if attach else None,
         attach_grpc_port=attach_grpc_port,
         advertise=_host(advertise) if advertise else None,
+        run_jobs=run_jobs,
+        images=tuple(image or ()),
+        millicpus=machine.millicpus() if cpus is None else round(cpus * 1000),
+        worker_lease_seconds=worker_lease,
         work_dir=(work_dir or (state_dir or default_state_dir()) / "agents" / f"{server}-{replica}").absolute(),
         schedulers=tuple(map(HostPort.parse, scheduler.split(","))),
         token=token,
@@ -107,17 +139,36 @@ def mlserver(
         raise RoostError("--work-dir is required: give the one that the agent uses")
 
 
-def _memory(quantity: str | None) -> int:
-    from roost_agent import machine
+def _size(flag: str, quantity: str) -> int:
     from roost_common.quantities import parse_quantity
 
     try:
-        amount = machine.memory() if quantity is None else parse_quantity(quantity)
+        amount = parse_quantity(quantity)
     except ValueError as error:
-        raise RoostError(f"--memory: {error}") from None
-    if not 0 <= amount <= limits.MEMORY_BYTES:
-        raise RoostError(f"--memory: {quantity} is not an amount that a machine has")
+        raise RoostError(f"{flag}: {error}") from None
+    if amount > limits.MEMORY_BYTES:
+        raise RoostError(f"{flag}: {quantity} is not an amount that a machine has")
     return amount
+
+
+def _gpus(choices: list[str], *, hidden: bool, attached: bool) -> tuple["Gpu", ...]:
+    from roost_agent import gpus
+
+    if choices and hidden:
+        raise RoostError("--gpu and --no-gpus contradict each other")
+    if choices and attached:
+        raise RoostError("--gpu cannot go with --attach: only a server that the agent starts can be given devices")
+    chosen: dict[int, int | None] = {}
+    for choice in choices:
+        index, equals, size = choice.partition("=")
+        if not re.fullmatch("[0-9]{1,3}", index):
+            raise RoostError(f"--gpu {choice!r} must be INDEX or INDEX=SIZE, such as 0 or 0=24Gi")
+        if int(index) in chosen:
+            raise RoostError(f"--gpu {index} is given twice")
+        chosen[int(index)] = memory = _size("--gpu", size) if equals else None
+        if memory == 0:
+            raise RoostError(f"--gpu {index} must have some memory")
+    return () if hidden or attached else gpus.offered(chosen)
 
 
 def _label(text: str) -> tuple[str, str]:
