@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from roost_proto import jobs_pb2 as _jobs_pb2
 from roost_proto import scheduler_pb2 as _scheduler_pb2
 import builtins as _builtins
 import sys
@@ -31,6 +32,7 @@ class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType],
     MODEL: _Kind.ValueType  # 1
     SERVER: _Kind.ValueType  # 2
     EXPERIMENT: _Kind.ValueType  # 3
+    JOB: _Kind.ValueType  # 4
 
 class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
 
@@ -38,6 +40,7 @@ KIND_UNSPECIFIED: Kind.ValueType  # 0
 MODEL: Kind.ValueType  # 1
 SERVER: Kind.ValueType  # 2
 EXPERIMENT: Kind.ValueType  # 3
+JOB: Kind.ValueType  # 4
 Global___Kind: _TypeAlias = Kind  # noqa: Y015
 
 @_typing.final
@@ -69,24 +72,28 @@ class Object(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
     EXPERIMENT_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def model(self) -> _scheduler_pb2.Model: ...
     @_builtins.property
     def server(self) -> _scheduler_pb2.ServerNotify: ...
     @_builtins.property
     def experiment(self) -> _scheduler_pb2.Experiment: ...
+    @_builtins.property
+    def job(self) -> _jobs_pb2.Job: ...
     def __init__(
         self,
         *,
         model: _scheduler_pb2.Model | None = ...,
         server: _scheduler_pb2.ServerNotify | None = ...,
         experiment: _scheduler_pb2.Experiment | None = ...,
+        job: _jobs_pb2.Job | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "experiment", b"experiment", "model", b"model", "server", b"server"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "experiment", b"experiment", "job", b"job", "model", b"model", "server", b"server"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "experiment", b"experiment", "model", b"model", "server", b"server"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "experiment", b"experiment", "job", b"job", "model", b"model", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_definition: _TypeAlias = _typing.Literal["model", "server", "experiment"]  # noqa: Y015
+    _WhichOneofReturnType_definition: _TypeAlias = _typing.Literal["model", "server", "experiment", "job"]  # noqa: Y015
     _WhichOneofArgType_definition: _TypeAlias = _typing.Literal["definition", b"definition"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_definition) -> _WhichOneofReturnType_definition | None: ...
 
@@ -100,8 +107,11 @@ class ApplyRequest(_message.Message):
 
     OBJECTS_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    RERUN_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
-    """Answers as a real request would, and changes nothing."""
+    """Changes nothing, and answers with what would follow if every load worked."""
+    rerun: _builtins.bool
+    """Each job starts a fresh run, even if it is unchanged or running."""
     @_builtins.property
     def objects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Object]: ...
     def __init__(
@@ -109,10 +119,11 @@ class ApplyRequest(_message.Message):
         *,
         objects: _abc.Iterable[Global___Object] | None = ...,
         dry_run: _builtins.bool = ...,
+        rerun: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "objects", b"objects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "objects", b"objects", "rerun", b"rerun"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -123,22 +134,66 @@ class ApplyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RESULTS_FIELD_NUMBER: _builtins.int
+    FORECASTS_FIELD_NUMBER: _builtins.int
+    EVICTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Applied]:
         """In the order of the request."""
+
+    @_builtins.property
+    def forecasts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Forecast]:
+        """Of a dry run: one for each model and job in the request."""
+
+    @_builtins.property
+    def evictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
+        """Of a dry run: what would be evicted, paged out or preempted."""
 
     def __init__(
         self,
         *,
         results: _abc.Iterable[Global___Applied] | None = ...,
+        forecasts: _abc.Iterable[Global___Forecast] | None = ...,
+        evictions: _abc.Iterable[Global___Event] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evictions", b"evictions", "forecasts", b"forecasts", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApplyResponse: _TypeAlias = ApplyResponse  # noqa: Y015
+
+@_typing.final
+class Forecast(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBJECT_FIELD_NUMBER: _builtins.int
+    FITS_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    fits: _builtins.bool
+    reason: _builtins.str
+    @_builtins.property
+    def object(self) -> Global___Reference: ...
+    @_builtins.property
+    def replicas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As SERVER/N."""
+
+    def __init__(
+        self,
+        *,
+        object: Global___Reference | None = ...,
+        fits: _builtins.bool = ...,
+        replicas: _abc.Iterable[_builtins.str] | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fits", b"fits", "object", b"object", "reason", b"reason", "replicas", b"replicas"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Forecast: _TypeAlias = Forecast  # noqa: Y015
 
 @_typing.final
 class Applied(_message.Message):
@@ -164,7 +219,7 @@ class Applied(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     change: Global___Applied.Change.ValueType
     version: _builtins.int
-    """Of a model."""
+    """Of a model; for a job, its run."""
     @_builtins.property
     def object(self) -> Global___Reference: ...
     def __init__(
@@ -305,21 +360,145 @@ class ModelBatch(_message.Message):
 Global___ModelBatch: _TypeAlias = ModelBatch  # noqa: Y015
 
 @_typing.final
+class GetJobsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    WATCH_FIELD_NUMBER: _builtins.int
+    watch: _builtins.bool
+    """As for models."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """None means all. An unknown name is NOT_FOUND."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        watch: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "watch", b"watch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetJobsRequest: _TypeAlias = GetJobsRequest  # noqa: Y015
+
+@_typing.final
+class JobBatch(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOBS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[_jobs_pb2.JobStatus]: ...
+    def __init__(
+        self,
+        *,
+        jobs: _abc.Iterable[_jobs_pb2.JobStatus] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobBatch: _TypeAlias = JobBatch  # noqa: Y015
+
+@_typing.final
+class SuspendRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    SUSPEND_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    suspend: _builtins.bool
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        suspend: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "suspend", b"suspend"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SuspendRequest: _TypeAlias = SuspendRequest  # noqa: Y015
+
+@_typing.final
+class LogsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBJECT_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    follow: _builtins.bool
+    @_builtins.property
+    def object(self) -> Global___Reference: ...
+    def __init__(
+        self,
+        *,
+        object: Global___Reference | None = ...,
+        follow: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["follow", b"follow", "object", b"object"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogsRequest: _TypeAlias = LogsRequest  # noqa: Y015
+
+@_typing.final
+class LogChunk(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """Such as `worker 0`."""
+    data: _builtins.bytes
+    """It may end in the middle of a line."""
+    problem: _builtins.str
+    """Why this source cannot be read."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "problem", b"problem", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogChunk: _TypeAlias = LogChunk  # noqa: Y015
+
+@_typing.final
 class ExplainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     model: _builtins.str
+    job: _builtins.str
     def __init__(
         self,
         *,
         model: _builtins.str = ...,
+        job: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "model", b"model", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "model", b"model", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["model", "job"]  # noqa: Y015
+    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
 
 Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
 
@@ -331,6 +510,7 @@ class Explanation(_message.Message):
     SERVERS_FIELD_NUMBER: _builtins.int
     COPIES_FIELD_NUMBER: _builtins.int
     NEXT_RETRY_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def status(self) -> _scheduler_pb2.ModelStatusResponse: ...
     @_builtins.property
@@ -343,6 +523,10 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def next_retry(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def job(self) -> _jobs_pb2.JobStatus:
+        """In place of `status` and `copies`."""
+
     def __init__(
         self,
         *,
@@ -350,13 +534,19 @@ class Explanation(_message.Message):
         servers: _abc.Iterable[Global___ServerFit] | None = ...,
         copies: _abc.Iterable[Global___CopyDetail] | None = ...,
         next_retry: _timestamp_pb2.Timestamp | None = ...,
+        job: _jobs_pb2.JobStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_retry", b"_next_retry", "next_retry", b"next_retry", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_job", b"_job", "_next_retry", b"_next_retry", "job", b"job", "next_retry", b"next_retry", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_retry", b"_next_retry", "copies", b"copies", "next_retry", b"next_retry", "servers", b"servers", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_job", b"_job", "_next_retry", b"_next_retry", "copies", b"copies", "job", b"job", "next_retry", b"next_retry", "servers", b"servers", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__job: _TypeAlias = _typing.Literal["job"]  # noqa: Y015
+    _WhichOneofArgType__job: _TypeAlias = _typing.Literal["_job", b"_job"]  # noqa: Y015
     _WhichOneofReturnType__next_retry: _TypeAlias = _typing.Literal["next_retry"]  # noqa: Y015
     _WhichOneofArgType__next_retry: _TypeAlias = _typing.Literal["_next_retry", b"_next_retry"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__job) -> _WhichOneofReturnType__job | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__next_retry) -> _WhichOneofReturnType__next_retry | None: ...
 
 Global___Explanation: _TypeAlias = Explanation  # noqa: Y015
@@ -424,12 +614,15 @@ class CopyDetail(_message.Message):
     REPLICA_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     FAILED_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     server: _builtins.str
     replica: _builtins.int
     failed_attempts: _builtins.int
     @_builtins.property
     def status(self) -> _scheduler_pb2.ModelReplicaStatus: ...
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -438,10 +631,11 @@ class CopyDetail(_message.Message):
         replica: _builtins.int = ...,
         status: _scheduler_pb2.ModelReplicaStatus | None = ...,
         failed_attempts: _builtins.int = ...,
+        gpus: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_attempts", b"failed_attempts", "replica", b"replica", "server", b"server", "status", b"status", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_attempts", b"failed_attempts", "gpus", b"gpus", "replica", b"replica", "server", b"server", "status", b"status", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -592,9 +786,10 @@ class DrainProgress(_message.Message):
     COPIES_LEFT_FIELD_NUMBER: _builtins.int
     STRANDED_FIELD_NUMBER: _builtins.int
     copies_left: _builtins.int
+    """Workers too: a drain waits for them to end."""
     @_builtins.property
     def stranded(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Some of the models that cannot move yet, and why."""
+        """Some of the models, and jobs as job/NAME, that cannot move yet, and why."""
 
     def __init__(
         self,

@@ -69,6 +69,21 @@ class ControlStub:
                 request_serializer=roost__proto_dot_control__pb2.GetEventsRequest.SerializeToString,
                 response_deserializer=roost__proto_dot_control__pb2.EventList.FromString,
                 _registered_method=True)
+        self.GetJobs = channel.unary_stream(
+                '/roost.v1.Control/GetJobs',
+                request_serializer=roost__proto_dot_control__pb2.GetJobsRequest.SerializeToString,
+                response_deserializer=roost__proto_dot_control__pb2.JobBatch.FromString,
+                _registered_method=True)
+        self.Suspend = channel.unary_unary(
+                '/roost.v1.Control/Suspend',
+                request_serializer=roost__proto_dot_control__pb2.SuspendRequest.SerializeToString,
+                response_deserializer=roost__proto_dot_control__pb2.Applied.FromString,
+                _registered_method=True)
+        self.Logs = channel.unary_stream(
+                '/roost.v1.Control/Logs',
+                request_serializer=roost__proto_dot_control__pb2.LogsRequest.SerializeToString,
+                response_deserializer=roost__proto_dot_control__pb2.LogChunk.FromString,
+                _registered_method=True)
         self.Cordon = channel.unary_unary(
                 '/roost.v1.Control/Cordon',
                 request_serializer=roost__proto_dot_control__pb2.ReplicaSelector.SerializeToString,
@@ -129,7 +144,7 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Explain(self, request, context):
-        """Where a model is, and how each server suits it.
+        """Where a model or a job is, and how each server suits it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +152,26 @@ class ControlServicer:
 
     def GetEvents(self, request, context):
         """Recent history, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJobs(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Suspend(self, request, context):
+        """Suspends or resumes a job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Logs(self, request, context):
+        """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -207,6 +242,21 @@ def add_ControlServicer_to_server(servicer, server):
                     servicer.GetEvents,
                     request_deserializer=roost__proto_dot_control__pb2.GetEventsRequest.FromString,
                     response_serializer=roost__proto_dot_control__pb2.EventList.SerializeToString,
+            ),
+            'GetJobs': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetJobs,
+                    request_deserializer=roost__proto_dot_control__pb2.GetJobsRequest.FromString,
+                    response_serializer=roost__proto_dot_control__pb2.JobBatch.SerializeToString,
+            ),
+            'Suspend': grpc.unary_unary_rpc_method_handler(
+                    servicer.Suspend,
+                    request_deserializer=roost__proto_dot_control__pb2.SuspendRequest.FromString,
+                    response_serializer=roost__proto_dot_control__pb2.Applied.SerializeToString,
+            ),
+            'Logs': grpc.unary_stream_rpc_method_handler(
+                    servicer.Logs,
+                    request_deserializer=roost__proto_dot_control__pb2.LogsRequest.FromString,
+                    response_serializer=roost__proto_dot_control__pb2.LogChunk.SerializeToString,
             ),
             'Cordon': grpc.unary_unary_rpc_method_handler(
                     servicer.Cordon,
@@ -418,6 +468,87 @@ class Control:
             '/roost.v1.Control/GetEvents',
             roost__proto_dot_control__pb2.GetEventsRequest.SerializeToString,
             roost__proto_dot_control__pb2.EventList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/roost.v1.Control/GetJobs',
+            roost__proto_dot_control__pb2.GetJobsRequest.SerializeToString,
+            roost__proto_dot_control__pb2.JobBatch.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Suspend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roost.v1.Control/Suspend',
+            roost__proto_dot_control__pb2.SuspendRequest.SerializeToString,
+            roost__proto_dot_control__pb2.Applied.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Logs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/roost.v1.Control/Logs',
+            roost__proto_dot_control__pb2.LogsRequest.SerializeToString,
+            roost__proto_dot_control__pb2.LogChunk.FromString,
             options,
             channel_credentials,
             insecure,

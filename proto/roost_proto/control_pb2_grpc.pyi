@@ -41,9 +41,14 @@ class ControlStub:
     GetModels: _grpc.UnaryStreamMultiCallable[_control_pb2.GetModelsRequest, _control_pb2.ModelBatch]
     """Statuses with all their versions, in batches."""
     Explain: _grpc.UnaryUnaryMultiCallable[_control_pb2.ExplainRequest, _control_pb2.Explanation]
-    """Where a model is, and how each server suits it."""
+    """Where a model or a job is, and how each server suits it."""
     GetEvents: _grpc.UnaryUnaryMultiCallable[_control_pb2.GetEventsRequest, _control_pb2.EventList]
     """Recent history, oldest first."""
+    GetJobs: _grpc.UnaryStreamMultiCallable[_control_pb2.GetJobsRequest, _control_pb2.JobBatch]
+    Suspend: _grpc.UnaryUnaryMultiCallable[_control_pb2.SuspendRequest, _control_pb2.Applied]
+    """Suspends or resumes a job."""
+    Logs: _grpc.UnaryStreamMultiCallable[_control_pb2.LogsRequest, _control_pb2.LogChunk]
+    """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
     Cordon: _grpc.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]
     """No new copies go to the replicas. This outlasts their agents and the scheduler."""
     Uncordon: _grpc.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]
@@ -66,9 +71,14 @@ class ControlAsyncStub(ControlStub):
     GetModels: _aio.UnaryStreamMultiCallable[_control_pb2.GetModelsRequest, _control_pb2.ModelBatch]  # type: ignore[assignment]
     """Statuses with all their versions, in batches."""
     Explain: _aio.UnaryUnaryMultiCallable[_control_pb2.ExplainRequest, _control_pb2.Explanation]  # type: ignore[assignment]
-    """Where a model is, and how each server suits it."""
+    """Where a model or a job is, and how each server suits it."""
     GetEvents: _aio.UnaryUnaryMultiCallable[_control_pb2.GetEventsRequest, _control_pb2.EventList]  # type: ignore[assignment]
     """Recent history, oldest first."""
+    GetJobs: _aio.UnaryStreamMultiCallable[_control_pb2.GetJobsRequest, _control_pb2.JobBatch]  # type: ignore[assignment]
+    Suspend: _aio.UnaryUnaryMultiCallable[_control_pb2.SuspendRequest, _control_pb2.Applied]  # type: ignore[assignment]
+    """Suspends or resumes a job."""
+    Logs: _aio.UnaryStreamMultiCallable[_control_pb2.LogsRequest, _control_pb2.LogChunk]  # type: ignore[assignment]
+    """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
     Cordon: _aio.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]  # type: ignore[assignment]
     """No new copies go to the replicas. This outlasts their agents and the scheduler."""
     Uncordon: _aio.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]  # type: ignore[assignment]
@@ -124,7 +134,7 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.ExplainRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.Explanation, _abc.Awaitable[_control_pb2.Explanation]]:
-        """Where a model is, and how each server suits it."""
+        """Where a model or a job is, and how each server suits it."""
 
     @_abc_1.abstractmethod
     def GetEvents(
@@ -133,6 +143,29 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.EventList, _abc.Awaitable[_control_pb2.EventList]]:
         """Recent history, oldest first."""
+
+    @_abc_1.abstractmethod
+    def GetJobs(
+        self,
+        request: _control_pb2.GetJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_control_pb2.JobBatch], _abc.AsyncIterator[_control_pb2.JobBatch]]: ...
+
+    @_abc_1.abstractmethod
+    def Suspend(
+        self,
+        request: _control_pb2.SuspendRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.Applied, _abc.Awaitable[_control_pb2.Applied]]:
+        """Suspends or resumes a job."""
+
+    @_abc_1.abstractmethod
+    def Logs(
+        self,
+        request: _control_pb2.LogsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_control_pb2.LogChunk], _abc.AsyncIterator[_control_pb2.LogChunk]]:
+        """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
 
     @_abc_1.abstractmethod
     def Cordon(

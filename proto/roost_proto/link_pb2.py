@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from roost_proto import jobs_pb2 as roost__proto_dot_jobs__pb2
 from roost_proto import scheduler_pb2 as roost__proto_dot_scheduler__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16roost_proto/link.proto\x12\x08roost.v1\x1a\x1broost_proto/scheduler.proto\"\x87\x01\n\x0c\x41gentMessage\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.roost.v1.HelloH\x00\x12$\n\x07reports\x18\x02 \x01(\x0b\x32\x11.roost.v1.ReportsH\x00\x12$\n\x07leaving\x18\x03 \x01(\x0b\x32\x11.roost.v1.LeavingH\x00\x42\t\n\x07\x63ontent\"\x99\x02\n\x05Hello\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0f\n\x07replica\x18\x02 \x01(\r\x12\x0e\n\x06shared\x18\x03 \x01(\x08\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x12\x14\n\x0c\x63\x61pabilities\x18\x05 \x03(\t\x12+\n\x06labels\x18\x06 \x03(\x0b\x32\x1b.roost.v1.Hello.LabelsEntry\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x11\n\thttp_port\x18\x08 \x01(\r\x12\x11\n\tgrpc_port\x18\t \x01(\r\x12#\n\x08holdings\x18\n \x03(\x0b\x32\x11.roost.v1.Holding\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"W\n\x07Holding\x12(\n\nassignment\x18\x01 \x01(\x0b\x32\x14.roost.v1.Assignment\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.roost.v1.CopyState\",\n\x07Reports\x12!\n\x07reports\x18\x01 \x03(\x0b\x32\x10.roost.v1.Report\"j\n\x06Report\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04\x12\"\n\x05state\x18\x04 \x01(\x0e\x32\x13.roost.v1.CopyState\x12\r\n\x05\x65rror\x18\x05 \x01(\t\"\t\n\x07Leaving\"x\n\x06Orders\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12)\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32\x14.roost.v1.Assignment\x12#\n\x08removals\x18\x03 \x03(\x0b\x32\x11.roost.v1.Removal\x12\x0f\n\x07\x64rained\x18\x04 \x01(\x08\"[\n\nAssignment\x12,\n\x05model\x18\x01 \x01(\x0b\x32\x1d.seldon.mlops.scheduler.Model\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04\"8\n\x07Removal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04*\x86\x01\n\tCopyState\x12\x1a\n\x16\x43OPY_STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07LOADING\x10\x01\x12\n\n\x06LOADED\x10\x02\x12\n\n\x06\x46\x41ILED\x10\x03\x12\x08\n\x04LOST\x10\x04\x12\r\n\tUNLOADING\x10\x05\x12\x0c\n\x08UNLOADED\x10\x06\x12\x11\n\rUNLOAD_FAILED\x10\x07\x32>\n\x06\x41gents\x12\x34\n\x04Link\x12\x16.roost.v1.AgentMessage\x1a\x10.roost.v1.Orders(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16roost_proto/link.proto\x12\x08roost.v1\x1a\x16roost_proto/jobs.proto\x1a\x1broost_proto/scheduler.proto\"\xa9\x01\n\x0c\x41gentMessage\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.roost.v1.HelloH\x00\x12$\n\x07reports\x18\x02 \x01(\x0b\x32\x11.roost.v1.ReportsH\x00\x12$\n\x07leaving\x18\x03 \x01(\x0b\x32\x11.roost.v1.LeavingH\x00\x12 \n\x03log\x18\x04 \x01(\x0b\x32\x11.roost.v1.LogDataH\x00\x42\t\n\x07\x63ontent\"\x89\x03\n\x05Hello\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0f\n\x07replica\x18\x02 \x01(\r\x12\x0e\n\x06shared\x18\x03 \x01(\x08\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x12\x14\n\x0c\x63\x61pabilities\x18\x05 \x03(\t\x12+\n\x06labels\x18\x06 \x03(\x0b\x32\x1b.roost.v1.Hello.LabelsEntry\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x11\n\thttp_port\x18\x08 \x01(\r\x12\x11\n\tgrpc_port\x18\t \x01(\r\x12#\n\x08holdings\x18\n \x03(\x0b\x32\x11.roost.v1.Holding\x12\x0c\n\x04gpus\x18\x0b \x03(\x04\x12)\n\x08workshop\x18\x0c \x01(\x0b\x32\x12.roost.v1.WorkshopH\x00\x88\x01\x01\x12(\n\x07workers\x18\r \x03(\x0b\x32\x17.roost.v1.WorkerHolding\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_workshop\"c\n\x08Workshop\x12\x11\n\tmillicpus\x18\x01 \x01(\r\x12\x0e\n\x06images\x18\x02 \x03(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x0f\n\x07machine\x18\x04 \x01(\t\x12\x15\n\rlease_seconds\x18\x05 \x01(\x01\"m\n\x07Holding\x12(\n\nassignment\x18\x01 \x01(\x0b\x32\x14.roost.v1.Assignment\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.roost.v1.CopyState\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\"U\n\x07Reports\x12!\n\x07reports\x18\x01 \x03(\x0b\x32\x10.roost.v1.Report\x12\'\n\x07workers\x18\x02 \x03(\x0b\x32\x16.roost.v1.WorkerReport\"\x80\x01\n\x06Report\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04\x12\"\n\x05state\x18\x04 \x01(\x0e\x32\x13.roost.v1.CopyState\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12\x14\n\x0cmemory_bytes\x18\x06 \x01(\x04\"\t\n\x07Leaving\"\x85\x02\n\x06Orders\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12)\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32\x14.roost.v1.Assignment\x12#\n\x08removals\x18\x03 \x03(\x0b\x32\x11.roost.v1.Removal\x12\x0f\n\x07\x64rained\x18\x04 \x01(\x08\x12%\n\x06starts\x18\x05 \x03(\x0b\x32\x15.roost.v1.WorkerStart\x12\r\n\x05stops\x18\x06 \x03(\x04\x12\x0e\n\x06purges\x18\x07 \x03(\x04\x12*\n\x0clog_requests\x18\x08 \x03(\x0b\x32\x14.roost.v1.LogRequest\x12\x19\n\x11log_cancellations\x18\t \x03(\x04\"\x8e\x01\n\nAssignment\x12,\n\x05model\x18\x01 \x01(\x0b\x32\x1d.seldon.mlops.scheduler.Model\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x12\r\n\x05sized\x18\x05 \x01(\x08\x12\x0c\n\x04gpus\x18\x06 \x03(\r\"8\n\x07Removal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0e\n\x06ticket\x18\x03 \x01(\x04\"\xbb\x01\n\x0bWorkerStart\x12\x0e\n\x06worker\x18\x01 \x01(\x04\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0c\n\x04rank\x18\x04 \x01(\r\x12\x12\n\nworld_size\x18\x05 \x01(\r\x12$\n\x05group\x18\x06 \x01(\x0b\x32\x15.roost.v1.WorkerGroup\x12\x0c\n\x04gpus\x18\x07 \x03(\r\x12\x13\n\x0bmaster_host\x18\x08 \x01(\t\x12\x13\n\x0bmaster_port\x18\t \x01(\r\"]\n\rWorkerHolding\x12$\n\x05start\x18\x01 \x01(\x0b\x32\x15.roost.v1.WorkerStart\x12&\n\x06report\x18\x02 \x01(\x0b\x32\x16.roost.v1.WorkerReport\"\xdd\x01\n\x0cWorkerReport\x12\x0e\n\x06worker\x18\x01 \x01(\x04\x12+\n\x05state\x18\x02 \x01(\x0e\x32\x1c.roost.v1.WorkerReport.State\x12\x11\n\texit_code\x18\x03 \x01(\r\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x13\n\x0bmaster_port\x18\x05 \x01(\r\x12\x12\n\x05queue\x18\x06 \x01(\x01H\x00\x88\x01\x01\";\n\x05State\x12\x0b\n\x07RUNNING\x10\x00\x12\n\n\x06\x45XITED\x10\x01\x12\x0f\n\x0bUNSTARTABLE\x10\x02\x12\x08\n\x04LOST\x10\x03\x42\x08\n\x06_queue\"M\n\nLogRequest\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x0e\n\x06worker\x18\x02 \x01(\x04\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"J\n\x07LogData\x12\x0f\n\x07request\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x13\n\x0bnext_offset\x18\x03 \x01(\x04\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x08*\x96\x01\n\tCopyState\x12\x1a\n\x16\x43OPY_STATE_UNSPECIFIED\x10\x00\x12\x0b\n\x07LOADING\x10\x01\x12\n\n\x06LOADED\x10\x02\x12\n\n\x06\x46\x41ILED\x10\x03\x12\x08\n\x04LOST\x10\x04\x12\r\n\tUNLOADING\x10\x05\x12\x0c\n\x08UNLOADED\x10\x06\x12\x11\n\rUNLOAD_FAILED\x10\x07\x12\x0e\n\nNEEDS_ROOM\x10\x08\x32>\n\x06\x41gents\x12\x34\n\x04Link\x12\x16.roost.v1.AgentMessage\x1a\x10.roost.v1.Orders(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,28 +35,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HELLO_LABELSENTRY']._loaded_options = None
   _globals['_HELLO_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_COPYSTATE']._serialized_start=1015
-  _globals['_COPYSTATE']._serialized_end=1149
-  _globals['_AGENTMESSAGE']._serialized_start=66
-  _globals['_AGENTMESSAGE']._serialized_end=201
-  _globals['_HELLO']._serialized_start=204
-  _globals['_HELLO']._serialized_end=485
-  _globals['_HELLO_LABELSENTRY']._serialized_start=440
-  _globals['_HELLO_LABELSENTRY']._serialized_end=485
-  _globals['_HOLDING']._serialized_start=487
-  _globals['_HOLDING']._serialized_end=574
-  _globals['_REPORTS']._serialized_start=576
-  _globals['_REPORTS']._serialized_end=620
-  _globals['_REPORT']._serialized_start=622
-  _globals['_REPORT']._serialized_end=728
-  _globals['_LEAVING']._serialized_start=730
-  _globals['_LEAVING']._serialized_end=739
-  _globals['_ORDERS']._serialized_start=741
-  _globals['_ORDERS']._serialized_end=861
-  _globals['_ASSIGNMENT']._serialized_start=863
-  _globals['_ASSIGNMENT']._serialized_end=954
-  _globals['_REMOVAL']._serialized_start=956
-  _globals['_REMOVAL']._serialized_end=1012
-  _globals['_AGENTS']._serialized_start=1151
-  _globals['_AGENTS']._serialized_end=1213
+  _globals['_COPYSTATE']._serialized_start=2230
+  _globals['_COPYSTATE']._serialized_end=2380
+  _globals['_AGENTMESSAGE']._serialized_start=90
+  _globals['_AGENTMESSAGE']._serialized_end=259
+  _globals['_HELLO']._serialized_start=262
+  _globals['_HELLO']._serialized_end=655
+  _globals['_HELLO_LABELSENTRY']._serialized_start=597
+  _globals['_HELLO_LABELSENTRY']._serialized_end=642
+  _globals['_WORKSHOP']._serialized_start=657
+  _globals['_WORKSHOP']._serialized_end=756
+  _globals['_HOLDING']._serialized_start=758
+  _globals['_HOLDING']._serialized_end=867
+  _globals['_REPORTS']._serialized_start=869
+  _globals['_REPORTS']._serialized_end=954
+  _globals['_REPORT']._serialized_start=957
+  _globals['_REPORT']._serialized_end=1085
+  _globals['_LEAVING']._serialized_start=1087
+  _globals['_LEAVING']._serialized_end=1096
+  _globals['_ORDERS']._serialized_start=1099
+  _globals['_ORDERS']._serialized_end=1360
+  _globals['_ASSIGNMENT']._serialized_start=1363
+  _globals['_ASSIGNMENT']._serialized_end=1505
+  _globals['_REMOVAL']._serialized_start=1507
+  _globals['_REMOVAL']._serialized_end=1563
+  _globals['_WORKERSTART']._serialized_start=1566
+  _globals['_WORKERSTART']._serialized_end=1753
+  _globals['_WORKERHOLDING']._serialized_start=1755
+  _globals['_WORKERHOLDING']._serialized_end=1848
+  _globals['_WORKERREPORT']._serialized_start=1851
+  _globals['_WORKERREPORT']._serialized_end=2072
+  _globals['_WORKERREPORT_STATE']._serialized_start=2003
+  _globals['_WORKERREPORT_STATE']._serialized_end=2062
+  _globals['_LOGREQUEST']._serialized_start=2074
+  _globals['_LOGREQUEST']._serialized_end=2151
+  _globals['_LOGDATA']._serialized_start=2153
+  _globals['_LOGDATA']._serialized_end=2227
+  _globals['_AGENTS']._serialized_start=2382
+  _globals['_AGENTS']._serialized_end=2444
 # @@protoc_insertion_point(module_scope)

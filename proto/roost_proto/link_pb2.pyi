@@ -12,6 +12,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from roost_proto import jobs_pb2 as _jobs_pb2
 from roost_proto import scheduler_pb2 as _scheduler_pb2
 import builtins as _builtins
 import sys
@@ -43,6 +44,10 @@ class _CopyStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CopyState.V
     """Also the answer to the removal of a copy that the agent does not hold."""
     UNLOAD_FAILED: _CopyState.ValueType  # 7
     """The scheduler will send the removal again."""
+    NEEDS_ROOM: _CopyState.ValueType  # 8
+    """The artifact looks larger than the memory booked, so it was not loaded. The agent forgets it, and the
+    scheduler places it again with the estimate.
+    """
 
 class CopyState(_CopyState, metaclass=_CopyStateEnumTypeWrapper): ...
 
@@ -59,6 +64,10 @@ UNLOADED: CopyState.ValueType  # 6
 """Also the answer to the removal of a copy that the agent does not hold."""
 UNLOAD_FAILED: CopyState.ValueType  # 7
 """The scheduler will send the removal again."""
+NEEDS_ROOM: CopyState.ValueType  # 8
+"""The artifact looks larger than the memory booked, so it was not loaded. The agent forgets it, and the
+scheduler places it again with the estimate.
+"""
 Global___CopyState: _TypeAlias = CopyState  # noqa: Y015
 
 @_typing.final
@@ -68,6 +77,7 @@ class AgentMessage(_message.Message):
     HELLO_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
     LEAVING_FIELD_NUMBER: _builtins.int
+    LOG_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello:
         """First, and only once."""
@@ -76,18 +86,21 @@ class AgentMessage(_message.Message):
     def reports(self) -> Global___Reports: ...
     @_builtins.property
     def leaving(self) -> Global___Leaving: ...
+    @_builtins.property
+    def log(self) -> Global___LogData: ...
     def __init__(
         self,
         *,
         hello: Global___Hello | None = ...,
         reports: Global___Reports | None = ...,
         leaving: Global___Leaving | None = ...,
+        log: Global___LogData | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "reports", b"reports"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "reports", b"reports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["hello", "reports", "leaving"]  # noqa: Y015
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["hello", "reports", "leaving", "log"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
@@ -127,6 +140,9 @@ class Hello(_message.Message):
     HTTP_PORT_FIELD_NUMBER: _builtins.int
     GRPC_PORT_FIELD_NUMBER: _builtins.int
     HOLDINGS_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    WORKSHOP_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     replica: _builtins.int
     shared: _builtins.bool
@@ -141,6 +157,18 @@ class Hello(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def holdings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Holding]: ...
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The memory of each. Elsewhere a GPU is an index into this list."""
+
+    @_builtins.property
+    def workshop(self) -> Global___Workshop:
+        """Present if the agent runs jobs."""
+
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerHolding]:
+        """Every worker that has not been purged, ended ones too."""
+
     def __init__(
         self,
         *,
@@ -154,14 +182,56 @@ class Hello(_message.Message):
         http_port: _builtins.int = ...,
         grpc_port: _builtins.int = ...,
         holdings: _abc.Iterable[Global___Holding] | None = ...,
+        gpus: _abc.Iterable[_builtins.int] | None = ...,
+        workshop: Global___Workshop | None = ...,
+        workers: _abc.Iterable[Global___WorkerHolding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "workshop", b"workshop"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "capabilities", b"capabilities", "gpus", b"gpus", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared", "workers", b"workers", "workshop", b"workshop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__workshop: _TypeAlias = _typing.Literal["workshop"]  # noqa: Y015
+    _WhichOneofArgType__workshop: _TypeAlias = _typing.Literal["_workshop", b"_workshop"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__workshop) -> _WhichOneofReturnType__workshop | None: ...
+
+Global___Hello: _TypeAlias = Hello  # noqa: Y015
+
+@_typing.final
+class Workshop(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MILLICPUS_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    MACHINE_FIELD_NUMBER: _builtins.int
+    LEASE_SECONDS_FIELD_NUMBER: _builtins.int
+    millicpus: _builtins.int
+    host: _builtins.str
+    """Where other workers reach this machine."""
+    machine: _builtins.str
+    """Names the agent's folder for life. Only the same machine can vouch that a worker is gone."""
+    lease_seconds: _builtins.float
+    """A worker is sent SIGTERM, at the latest, this long after the agent last knew its stream to be open."""
+    @_builtins.property
+    def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Glob patterns of the images that it runs in, or stands in for."""
+
+    def __init__(
+        self,
+        *,
+        millicpus: _builtins.int = ...,
+        images: _abc.Iterable[_builtins.str] | None = ...,
+        host: _builtins.str = ...,
+        machine: _builtins.str = ...,
+        lease_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host", b"host", "images", b"images", "lease_seconds", b"lease_seconds", "machine", b"machine", "millicpus", b"millicpus"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Hello: _TypeAlias = Hello  # noqa: Y015
+Global___Workshop: _TypeAlias = Workshop  # noqa: Y015
 
 @_typing.final
 class Holding(_message.Message):
@@ -169,8 +239,11 @@ class Holding(_message.Message):
 
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     state: Global___CopyState.ValueType
     """LOADING, LOADED or UNLOADING."""
+    memory_bytes: _builtins.int
+    """As measured; 0 if it was not."""
     @_builtins.property
     def assignment(self) -> Global___Assignment:
         """As it was received."""
@@ -180,10 +253,11 @@ class Holding(_message.Message):
         *,
         assignment: Global___Assignment | None = ...,
         state: Global___CopyState.ValueType = ...,
+        memory_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "memory_bytes", b"memory_bytes", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,16 +268,20 @@ class Reports(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REPORTS_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]: ...
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerReport]: ...
     def __init__(
         self,
         *,
         reports: _abc.Iterable[Global___Report] | None = ...,
+        workers: _abc.Iterable[Global___WorkerReport] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -218,12 +296,15 @@ class Report(_message.Message):
     TICKET_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     ticket: _builtins.int
     """Of the latest assignment or removal of this copy. Any other report is stale, and ignored."""
     state: Global___CopyState.ValueType
     error: _builtins.str
+    memory_bytes: _builtins.int
+    """With LOADED: as measured, or 0 if it was not. With NEEDS_ROOM: the estimate."""
     def __init__(
         self,
         *,
@@ -232,10 +313,11 @@ class Report(_message.Message):
         ticket: _builtins.int = ...,
         state: Global___CopyState.ValueType = ...,
         error: _builtins.str = ...,
+        memory_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "name", b"name", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "memory_bytes", b"memory_bytes", "name", b"name", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -268,6 +350,11 @@ class Orders(_message.Message):
     ASSIGNMENTS_FIELD_NUMBER: _builtins.int
     REMOVALS_FIELD_NUMBER: _builtins.int
     DRAINED_FIELD_NUMBER: _builtins.int
+    STARTS_FIELD_NUMBER: _builtins.int
+    STOPS_FIELD_NUMBER: _builtins.int
+    PURGES_FIELD_NUMBER: _builtins.int
+    LOG_REQUESTS_FIELD_NUMBER: _builtins.int
+    LOG_CANCELLATIONS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     """Rises each time a scheduler takes charge of the store."""
     drained: _builtins.bool
@@ -276,6 +363,20 @@ class Orders(_message.Message):
     def assignments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Assignment]: ...
     @_builtins.property
     def removals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Removal]: ...
+    @_builtins.property
+    def starts(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerStart]: ...
+    @_builtins.property
+    def stops(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Workers to end. Their folders and logs stay."""
+
+    @_builtins.property
+    def purges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Workers to end if they have not, and then to forget, with their folders."""
+
+    @_builtins.property
+    def log_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogRequest]: ...
+    @_builtins.property
+    def log_cancellations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -283,10 +384,15 @@ class Orders(_message.Message):
         assignments: _abc.Iterable[Global___Assignment] | None = ...,
         removals: _abc.Iterable[Global___Removal] | None = ...,
         drained: _builtins.bool = ...,
+        starts: _abc.Iterable[Global___WorkerStart] | None = ...,
+        stops: _abc.Iterable[_builtins.int] | None = ...,
+        purges: _abc.Iterable[_builtins.int] | None = ...,
+        log_requests: _abc.Iterable[Global___LogRequest] | None = ...,
+        log_cancellations: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "drained", b"drained", "epoch", b"epoch", "removals", b"removals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "drained", b"drained", "epoch", b"epoch", "log_cancellations", b"log_cancellations", "log_requests", b"log_requests", "purges", b"purges", "removals", b"removals", "starts", b"starts", "stops", b"stops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -299,20 +405,32 @@ class Assignment(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     TICKET_FIELD_NUMBER: _builtins.int
+    MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    SIZED_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     ticket: _builtins.int
+    memory_bytes: _builtins.int
+    """What is booked for the copy."""
+    sized: _builtins.bool
+    """The booking already rests on an estimate or a measurement: do not answer NEEDS_ROOM."""
     @_builtins.property
     def model(self) -> _scheduler_pb2.Model: ...
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
         model: _scheduler_pb2.Model | None = ...,
         version: _builtins.int = ...,
         ticket: _builtins.int = ...,
+        memory_bytes: _builtins.int = ...,
+        sized: _builtins.bool = ...,
+        gpus: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "memory_bytes", b"memory_bytes", "model", b"model", "sized", b"sized", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -342,3 +460,208 @@ class Removal(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Removal: _TypeAlias = Removal  # noqa: Y015
+
+@_typing.final
+class WorkerStart(_message.Message):
+    """Workers. One is started at most once, and its id is never used again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
+    WORLD_SIZE_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    MASTER_HOST_FIELD_NUMBER: _builtins.int
+    MASTER_PORT_FIELD_NUMBER: _builtins.int
+    worker: _builtins.int
+    job: _builtins.str
+    attempt: _builtins.int
+    rank: _builtins.int
+    world_size: _builtins.int
+    master_host: _builtins.str
+    master_port: _builtins.int
+    """0 for the first worker of a gang: its agent picks a free port, and reports it."""
+    @_builtins.property
+    def group(self) -> _jobs_pb2.WorkerGroup: ...
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        worker: _builtins.int = ...,
+        job: _builtins.str = ...,
+        attempt: _builtins.int = ...,
+        rank: _builtins.int = ...,
+        world_size: _builtins.int = ...,
+        group: _jobs_pb2.WorkerGroup | None = ...,
+        gpus: _abc.Iterable[_builtins.int] | None = ...,
+        master_host: _builtins.str = ...,
+        master_port: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["group", b"group"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "gpus", b"gpus", "group", b"group", "job", b"job", "master_host", b"master_host", "master_port", b"master_port", "rank", b"rank", "worker", b"worker", "world_size", b"world_size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerStart: _TypeAlias = WorkerStart  # noqa: Y015
+
+@_typing.final
+class WorkerHolding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start(self) -> Global___WorkerStart:
+        """As it was received."""
+
+    @_builtins.property
+    def report(self) -> Global___WorkerReport: ...
+    def __init__(
+        self,
+        *,
+        start: Global___WorkerStart | None = ...,
+        report: Global___WorkerReport | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerHolding: _TypeAlias = WorkerHolding  # noqa: Y015
+
+@_typing.final
+class WorkerReport(_message.Message):
+    """The whole state of a worker, so the newest report stands in for all before it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _State:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[WorkerReport._State.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        RUNNING: WorkerReport._State.ValueType  # 0
+        EXITED: WorkerReport._State.ValueType  # 1
+        """After each of these, no process of the worker is left. A stop or a purge of a running worker, or of
+        one that the agent does not know, is answered with one of them.
+        """
+        UNSTARTABLE: WorkerReport._State.ValueType  # 2
+        """The command cannot be run, and trying again will not help."""
+        LOST: WorkerReport._State.ValueType  # 3
+        """Ended through no fault of its own: its lease lapsed, its agent stopped, its machine restarted."""
+
+    class State(_State, metaclass=_StateEnumTypeWrapper): ...
+    RUNNING: WorkerReport.State.ValueType  # 0
+    EXITED: WorkerReport.State.ValueType  # 1
+    """After each of these, no process of the worker is left. A stop or a purge of a running worker, or of
+    one that the agent does not know, is answered with one of them.
+    """
+    UNSTARTABLE: WorkerReport.State.ValueType  # 2
+    """The command cannot be run, and trying again will not help."""
+    LOST: WorkerReport.State.ValueType  # 3
+    """Ended through no fault of its own: its lease lapsed, its agent stopped, its machine restarted."""
+
+    WORKER_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    MASTER_PORT_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
+    worker: _builtins.int
+    state: Global___WorkerReport.State.ValueType
+    exit_code: _builtins.int
+    """128 + N for signal N."""
+    error: _builtins.str
+    master_port: _builtins.int
+    queue: _builtins.float
+    """Only when the worker has reported a level since the last report."""
+    def __init__(
+        self,
+        *,
+        worker: _builtins.int = ...,
+        state: Global___WorkerReport.State.ValueType = ...,
+        exit_code: _builtins.int = ...,
+        error: _builtins.str = ...,
+        master_port: _builtins.int = ...,
+        queue: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_queue", b"_queue", "queue", b"queue"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_queue", b"_queue", "error", b"error", "exit_code", b"exit_code", "master_port", b"master_port", "queue", b"queue", "state", b"state", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__queue: _TypeAlias = _typing.Literal["queue"]  # noqa: Y015
+    _WhichOneofArgType__queue: _TypeAlias = _typing.Literal["_queue", b"_queue"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__queue) -> _WhichOneofReturnType__queue | None: ...
+
+Global___WorkerReport: _TypeAlias = WorkerReport  # noqa: Y015
+
+@_typing.final
+class LogRequest(_message.Message):
+    """Logs stay with the agent. The scheduler relays them to whoever asks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    FOLLOW_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    worker: _builtins.int
+    follow: _builtins.bool
+    offset: _builtins.int
+    """The agent sends one LogData for each request, and the scheduler asks again when its reader is ready for more.
+    With `follow` it holds the answer until there is something to send.
+    Bytes from the start of all that was ever written. What is no longer kept is skipped.
+    """
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        worker: _builtins.int = ...,
+        follow: _builtins.bool = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["follow", b"follow", "offset", b"offset", "request", b"request", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogRequest: _TypeAlias = LogRequest  # noqa: Y015
+
+@_typing.final
+class LogData(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    NEXT_OFFSET_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    data: _builtins.bytes
+    """At most 256 KiB."""
+    next_offset: _builtins.int
+    end: _builtins.bool
+    """No more will come: without `follow`, this is all so far; with it, the writer has ended."""
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+        next_offset: _builtins.int = ...,
+        end: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "end", b"end", "next_offset", b"next_offset", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogData: _TypeAlias = LogData  # noqa: Y015

@@ -20,6 +20,25 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Strategy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Strategy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RollingUpdate: _Strategy.ValueType  # 0
+    """The old version serves until the new one does."""
+    Recreate: _Strategy.ValueType  # 1
+    """If the two do not fit side by side, the old version makes room."""
+
+class Strategy(_Strategy, metaclass=_StrategyEnumTypeWrapper): ...
+
+RollingUpdate: Strategy.ValueType  # 0
+"""The old version serves until the new one does."""
+Recreate: Strategy.ValueType  # 1
+"""If the two do not fit side by side, the old version makes room."""
+Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
+
 class _ResourceType:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -191,6 +210,26 @@ Global___KubernetesMeta: _TypeAlias = KubernetesMeta  # noqa: Y015
 class ModelSpec(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SelectorEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     URI_FIELD_NUMBER: _builtins.int
     ARTIFACTVERSION_FIELD_NUMBER: _builtins.int
     STORAGECONFIG_FIELD_NUMBER: _builtins.int
@@ -201,10 +240,17 @@ class ModelSpec(_message.Message):
     MODELRUNTIMEINFO_FIELD_NUMBER: _builtins.int
     EXPLAINER_FIELD_NUMBER: _builtins.int
     LLM_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    GPUMEMORYBYTES_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
     uri: _builtins.str
     artifactVersion: _builtins.int
     memoryBytes: _builtins.int
     server: _builtins.str
+    gpus: _builtins.int
+    """Devices for each copy: whole ones, unless gpuMemoryBytes is given."""
+    gpuMemoryBytes: _builtins.int
+    """On each device, which other models may share. By itself it means one device."""
     @_builtins.property
     def storageConfig(self) -> Global___StorageConfig: ...
     @_builtins.property
@@ -221,6 +267,10 @@ class ModelSpec(_message.Message):
     def explainer(self) -> Global___ExplainerSpec: ...
     @_builtins.property
     def llm(self) -> Global___LlmSpec: ...
+    @_builtins.property
+    def selector(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Labels that a replica must have."""
+
     def __init__(
         self,
         *,
@@ -234,10 +284,13 @@ class ModelSpec(_message.Message):
         modelRuntimeInfo: Global___ModelRuntimeInfo | None = ...,
         explainer: Global___ExplainerSpec | None = ...,
         llm: Global___LlmSpec | None = ...,
+        gpus: _builtins.int = ...,
+        gpuMemoryBytes: _builtins.int = ...,
+        selector: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_artifactVersion", b"_artifactVersion", "_memoryBytes", b"_memoryBytes", "_modelRuntimeInfo", b"_modelRuntimeInfo", "_server", b"_server", "_storageConfig", b"_storageConfig", "artifactVersion", b"artifactVersion", "explainer", b"explainer", "llm", b"llm", "memoryBytes", b"memoryBytes", "modelRuntimeInfo", b"modelRuntimeInfo", "model_spec", b"model_spec", "server", b"server", "storageConfig", b"storageConfig"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifactVersion", b"_artifactVersion", "_memoryBytes", b"_memoryBytes", "_modelRuntimeInfo", b"_modelRuntimeInfo", "_server", b"_server", "_storageConfig", b"_storageConfig", "artifactVersion", b"artifactVersion", "explainer", b"explainer", "llm", b"llm", "memoryBytes", b"memoryBytes", "modelRuntimeInfo", b"modelRuntimeInfo", "model_spec", b"model_spec", "parameters", b"parameters", "requirements", b"requirements", "server", b"server", "storageConfig", b"storageConfig", "uri", b"uri"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifactVersion", b"_artifactVersion", "_memoryBytes", b"_memoryBytes", "_modelRuntimeInfo", b"_modelRuntimeInfo", "_server", b"_server", "_storageConfig", b"_storageConfig", "artifactVersion", b"artifactVersion", "explainer", b"explainer", "gpuMemoryBytes", b"gpuMemoryBytes", "gpus", b"gpus", "llm", b"llm", "memoryBytes", b"memoryBytes", "modelRuntimeInfo", b"modelRuntimeInfo", "model_spec", b"model_spec", "parameters", b"parameters", "requirements", b"requirements", "selector", b"selector", "server", b"server", "storageConfig", b"storageConfig", "uri", b"uri"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__artifactVersion: _TypeAlias = _typing.Literal["artifactVersion"]  # noqa: Y015
     _WhichOneofArgType__artifactVersion: _TypeAlias = _typing.Literal["_artifactVersion", b"_artifactVersion"]  # noqa: Y015
@@ -275,13 +328,26 @@ class DeploymentSpec(_message.Message):
     MAXREPLICAS_FIELD_NUMBER: _builtins.int
     LOGPAYLOADS_FIELD_NUMBER: _builtins.int
     CANARY_FIELD_NUMBER: _builtins.int
+    AUTOSCALING_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    SPREADBY_FIELD_NUMBER: _builtins.int
+    STRATEGY_FIELD_NUMBER: _builtins.int
     replicas: _builtins.int
     minReplicas: _builtins.int
     maxReplicas: _builtins.int
     """0 and 2^32-1 both mean no maximum."""
     logPayloads: _builtins.bool
+    priority: _builtins.int
+    """A model may evict what has a lower one."""
+    spreadBy: _builtins.str
+    """A label. Copies are shared out evenly among its values."""
+    strategy: Global___Strategy.ValueType
     @_builtins.property
     def canary(self) -> Global___Canary: ...
+    @_builtins.property
+    def autoscaling(self) -> Global___Autoscaling:
+        """With it, `replicas` is only where the count starts."""
+
     def __init__(
         self,
         *,
@@ -290,16 +356,53 @@ class DeploymentSpec(_message.Message):
         maxReplicas: _builtins.int = ...,
         logPayloads: _builtins.bool = ...,
         canary: Global___Canary | None = ...,
+        autoscaling: Global___Autoscaling | None = ...,
+        priority: _builtins.int = ...,
+        spreadBy: _builtins.str = ...,
+        strategy: Global___Strategy.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_canary", b"_canary", "canary", b"canary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_autoscaling", b"_autoscaling", "_canary", b"_canary", "autoscaling", b"autoscaling", "canary", b"canary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_canary", b"_canary", "canary", b"canary", "logPayloads", b"logPayloads", "maxReplicas", b"maxReplicas", "minReplicas", b"minReplicas", "replicas", b"replicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_autoscaling", b"_autoscaling", "_canary", b"_canary", "autoscaling", b"autoscaling", "canary", b"canary", "logPayloads", b"logPayloads", "maxReplicas", b"maxReplicas", "minReplicas", b"minReplicas", "priority", b"priority", "replicas", b"replicas", "spreadBy", b"spreadBy", "strategy", b"strategy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__autoscaling: _TypeAlias = _typing.Literal["autoscaling"]  # noqa: Y015
+    _WhichOneofArgType__autoscaling: _TypeAlias = _typing.Literal["_autoscaling", b"_autoscaling"]  # noqa: Y015
     _WhichOneofReturnType__canary: _TypeAlias = _typing.Literal["canary"]  # noqa: Y015
     _WhichOneofArgType__canary: _TypeAlias = _typing.Literal["_canary", b"_canary"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__autoscaling) -> _WhichOneofReturnType__autoscaling | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__canary) -> _WhichOneofReturnType__canary | None: ...
 
 Global___DeploymentSpec: _TypeAlias = DeploymentSpec  # noqa: Y015
+
+@_typing.final
+class Autoscaling(_message.Message):
+    """Scales between minReplicas and maxReplicas. With minReplicas 0 the model also sleeps, and may be paged out.
+    A field left at zero takes its default.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARGETQUEUE_FIELD_NUMBER: _builtins.int
+    IDLESECONDS_FIELD_NUMBER: _builtins.int
+    targetQueue: _builtins.float
+    """Requests in flight for each copy. Default: 4."""
+    idleSeconds: _builtins.float
+    """Without a request, before it sleeps. Default: 300."""
+    def __init__(
+        self,
+        *,
+        targetQueue: _builtins.float = ...,
+        idleSeconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idleSeconds", b"idleSeconds", "targetQueue", b"targetQueue"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Autoscaling: _TypeAlias = Autoscaling  # noqa: Y015
 
 @_typing.final
 class Canary(_message.Message):
@@ -808,9 +911,14 @@ class ModelVersionStatus(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     MODELDEFN_FIELD_NUMBER: _builtins.int
     TRAFFICPERCENT_FIELD_NUMBER: _builtins.int
+    WANTEDREPLICAS_FIELD_NUMBER: _builtins.int
+    BOOKEDMEMORYBYTES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     serverName: _builtins.str
     trafficPercent: _builtins.int
+    wantedReplicas: _builtins.int
+    bookedMemoryBytes: _builtins.int
+    """For each copy: what the model states, or its estimated or measured size if larger."""
     @_builtins.property
     def kubernetesMeta(self) -> Global___KubernetesMeta: ...
     @_builtins.property
@@ -833,10 +941,12 @@ class ModelVersionStatus(_message.Message):
         state: Global___ModelStatus | None = ...,
         modelDefn: Global___Model | None = ...,
         trafficPercent: _builtins.int = ...,
+        wantedReplicas: _builtins.int = ...,
+        bookedMemoryBytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "bookedMemoryBytes", b"bookedMemoryBytes", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version", "wantedReplicas", b"wantedReplicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kubernetesMeta: _TypeAlias = _typing.Literal["kubernetesMeta"]  # noqa: Y015
     _WhichOneofArgType__kubernetesMeta: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta"]  # noqa: Y015
@@ -1228,6 +1338,11 @@ class ServerReplicaResources(_message.Message):
     HOST_FIELD_NUMBER: _builtins.int
     HTTPPORT_FIELD_NUMBER: _builtins.int
     GRPCPORT_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    TOTALMILLICPUS_FIELD_NUMBER: _builtins.int
+    AVAILABLEMILLICPUS_FIELD_NUMBER: _builtins.int
+    RUNSJOBS_FIELD_NUMBER: _builtins.int
+    NUMWORKERS_FIELD_NUMBER: _builtins.int
     replicaIdx: _builtins.int
     totalMemoryBytes: _builtins.int
     availableMemoryBytes: _builtins.int
@@ -1238,10 +1353,16 @@ class ServerReplicaResources(_message.Message):
     host: _builtins.str
     httpPort: _builtins.int
     grpcPort: _builtins.int
+    totalMillicpus: _builtins.int
+    availableMillicpus: _builtins.int
+    runsJobs: _builtins.bool
+    numWorkers: _builtins.int
     @_builtins.property
     def capabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def gpus(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gpu]: ...
     def __init__(
         self,
         *,
@@ -1256,14 +1377,41 @@ class ServerReplicaResources(_message.Message):
         host: _builtins.str = ...,
         httpPort: _builtins.int = ...,
         grpcPort: _builtins.int = ...,
+        gpus: _abc.Iterable[Global___Gpu] | None = ...,
+        totalMillicpus: _builtins.int = ...,
+        availableMillicpus: _builtins.int = ...,
+        runsJobs: _builtins.bool = ...,
+        numWorkers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "availableMemoryBytes", b"availableMemoryBytes", "capabilities", b"capabilities", "grpcPort", b"grpcPort", "host", b"host", "httpPort", b"httpPort", "labels", b"labels", "numLoadedModels", b"numLoadedModels", "overCommitPercentage", b"overCommitPercentage", "replicaIdx", b"replicaIdx", "totalMemoryBytes", b"totalMemoryBytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "availableMemoryBytes", b"availableMemoryBytes", "availableMillicpus", b"availableMillicpus", "capabilities", b"capabilities", "gpus", b"gpus", "grpcPort", b"grpcPort", "host", b"host", "httpPort", b"httpPort", "labels", b"labels", "numLoadedModels", b"numLoadedModels", "numWorkers", b"numWorkers", "overCommitPercentage", b"overCommitPercentage", "replicaIdx", b"replicaIdx", "runsJobs", b"runsJobs", "totalMemoryBytes", b"totalMemoryBytes", "totalMillicpus", b"totalMillicpus"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ServerReplicaResources: _TypeAlias = ServerReplicaResources  # noqa: Y015
+
+@_typing.final
+class Gpu(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTALMEMORYBYTES_FIELD_NUMBER: _builtins.int
+    AVAILABLEMEMORYBYTES_FIELD_NUMBER: _builtins.int
+    totalMemoryBytes: _builtins.int
+    availableMemoryBytes: _builtins.int
+    def __init__(
+        self,
+        *,
+        totalMemoryBytes: _builtins.int = ...,
+        availableMemoryBytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["availableMemoryBytes", b"availableMemoryBytes", "totalMemoryBytes", b"totalMemoryBytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gpu: _TypeAlias = Gpu  # noqa: Y015
 
 @_typing.final
 class Experiment(_message.Message):

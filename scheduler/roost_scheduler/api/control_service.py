@@ -10,11 +10,11 @@ from roost_scheduler.api import experiments, models, servers, statuses, validati
 from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core import events
 from roost_scheduler.core.definitions import Admission, Definition, Kind
+from roost_scheduler.core.models.status import status_of
 from roost_scheduler.core.objects import FAILED, LOADED
 from roost_scheduler.core.outcome import Applied, Conflict, Invalid, Rejected
-from roost_scheduler.core.replicas import is_moving
+from roost_scheduler.core.servers.replicas import is_moving
 from roost_scheduler.core.state import State
-from roost_scheduler.core.status import status_of
 from roost_scheduler.engine import Engine
 from roost_scheduler.store import backups
 from roost_scheduler.store.sqlite import StoreError

@@ -7,9 +7,9 @@ from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api import validation
 from roost_scheduler.api.errors import Unsupported
 from roost_scheduler.core.definitions import ExperimentDefinition, Share
-from roost_scheduler.core.experiments import status_of
 from roost_scheduler.core.outcome import Invalid
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic.experiments import status_of
 
 
 def to_definition(experiment: pb.Experiment) -> ExperimentDefinition:

@@ -6,11 +6,11 @@ from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api.models import fill_shown_model
 from roost_scheduler.core.definitions import Admission, Kind
+from roost_scheduler.core.models.status import is_rolled_out, status_of
 from roost_scheduler.core.objects import Copy, Model, ModelState, Phase, Version
 from roost_scheduler.core.outcome import Unknown
+from roost_scheduler.core.placement.verdicts import judge
 from roost_scheduler.core.state import State
-from roost_scheduler.core.status import is_rolled_out, status_of
-from roost_scheduler.core.verdicts import judge
 
 _STATES = {state: pb.ModelStatus.ModelState.Value(state) for state in ModelState}
 _COPY_STATES = {

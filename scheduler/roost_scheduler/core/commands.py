@@ -1,10 +1,12 @@
 """Users' batches. Each is checked whole before any of it is carried out."""
 
-from roost_scheduler.core import catalog, experiments, servers
 from roost_scheduler.core.definitions import Definition, ExperimentDefinition, Kind, ModelDefinition, ServerDefinition
 from roost_scheduler.core.events import Apply, Delete
+from roost_scheduler.core.models import catalog
 from roost_scheduler.core.outcome import Applied, Change, Invalid, Unknown
+from roost_scheduler.core.servers import pools
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import experiments
 
 
 def apply(state: State, event: Apply) -> list[Applied]:
@@ -22,7 +24,7 @@ def delete(state: State, event: Delete) -> None:
         _DELETERS[kind](state, name)
 
 
-_DELETERS = {Kind.MODEL: catalog.delete, Kind.SERVER: servers.delete, Kind.EXPERIMENT: experiments.stop}
+_DELETERS = {Kind.MODEL: catalog.delete, Kind.SERVER: pools.delete, Kind.EXPERIMENT: experiments.stop}
 
 
 def _apply_one(state: State, definition: Definition, dry_run: bool) -> Applied:
@@ -30,9 +32,9 @@ def _apply_one(state: State, definition: Definition, dry_run: bool) -> Applied:
         case ModelDefinition():
             return catalog.preview(state, definition) if dry_run else catalog.apply(state, definition)
         case ServerDefinition():
-            applied = servers.preview(state, definition)
+            applied = pools.preview(state, definition)
             if applied.change is not Change.UNCHANGED and not dry_run:
-                servers.declare(state, definition)
+                pools.declare(state, definition)
         case ExperimentDefinition():
             applied = experiments.preview(state, definition)
             if applied.change is not Change.UNCHANGED and not dry_run:
@@ -49,6 +51,6 @@ def _check_distinct(definitions: tuple[Definition, ...]) -> None:
 
 def _check_deletable(state: State, kind: Kind, name: str) -> None:
     if kind is Kind.SERVER:
-        servers.check_deletable(state, name)
+        pools.check_deletable(state, name)
     elif not (catalog.last_version(state, name) if kind is Kind.MODEL else name in state.experiments.by_name):
         raise Unknown(kind, name)

@@ -3,23 +3,13 @@
 from collections.abc import Iterable
 from itertools import count
 
-from roost_scheduler.core import (
-    canary,
-    catalog,
-    commands,
-    copies,
-    events,
-    experiments,
-    gateways,
-    recovery,
-    replicas,
-    rollout,
-    routes,
-    servers,
-)
+from roost_scheduler.core import commands, events, recovery, routes
+from roost_scheduler.core.models import canary, catalog, copies, rollout
 from roost_scheduler.core.outcome import Applied, Outcome
 from roost_scheduler.core.records import FIRST_ERA, Record
+from roost_scheduler.core.servers import pools, replicas
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import experiments, gateways
 
 # The most timers and models that one batch deals with, so that a huge change does not keep callers waiting.
 BATCH_WORK = 500
@@ -91,7 +81,7 @@ def _from_user(
         case events.Delete():
             commands.delete(state, event)
         case events.Admit():
-            servers.admit(state, event)
+            pools.admit(state, event)
     return []
 
 

@@ -16,7 +16,7 @@ from roost_scheduler.core.definitions import (
     ServerDefinition,
     Spec,
 )
-from roost_scheduler.core.demand import Demand
+from roost_scheduler.core.placement.resources import Demand
 from roost_scheduler.core.records import ModelRecord
 from roost_scheduler.core.routes import Address, Route
 

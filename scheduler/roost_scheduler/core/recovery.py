@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from roost_scheduler.core import absences, catalog, experiments, gateways, replicas, routing
 from roost_scheduler.core.definitions import ReplicaId
+from roost_scheduler.core.models import catalog
 from roost_scheduler.core.objects import Model, Trial, Version
 from roost_scheduler.core.records import (
     CordonRecord,
@@ -16,7 +16,9 @@ from roost_scheduler.core.records import (
     ServerRecord,
     Tombstone,
 )
+from roost_scheduler.core.servers import replicas
 from roost_scheduler.core.state import Gateway, Recovery, State
+from roost_scheduler.core.traffic import absences, experiments, gateways, routing
 
 GRACE = 10
 

@@ -9,13 +9,13 @@ from itertools import count
 
 from roost_common import limits
 from roost_scheduler.core.definitions import Kind, ReplicaId
-from roost_scheduler.core.fleet import Fleet
 from roost_scheduler.core.objects import Absence, Copy, Experiment, Model, Replica, Version
 from roost_scheduler.core.outcome import Note, Outcome
+from roost_scheduler.core.placement.fleet import Fleet
+from roost_scheduler.core.placement.waiting import Waiting
 from roost_scheduler.core.records import ReplicaRecord, Tombstone
 from roost_scheduler.core.routes import Endpoint, Route
 from roost_scheduler.core.timers import Timers
-from roost_scheduler.core.waiting import Waiting
 
 
 @dataclass(slots=True, eq=False)

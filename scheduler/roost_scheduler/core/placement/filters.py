@@ -1,9 +1,8 @@
 """Each filter judges one replica by itself: it passes, or says why not."""
 
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.demand import Demand, Needs
 from roost_scheduler.core.objects import Replica
-from roost_scheduler.core.refusals import (
+from roost_scheduler.core.placement.refusals import (
     Closed,
     LacksCapabilities,
     LacksMemory,
@@ -12,6 +11,7 @@ from roost_scheduler.core.refusals import (
     Refusal,
     TooSmall,
 )
+from roost_scheduler.core.placement.resources import Demand, Needs
 
 
 def shared_or_named(needs: Needs, replica: Replica) -> Refusal | None:

@@ -1,12 +1,13 @@
 """Reconciles one model: which version takes traffic, what each should hold, and what follows from that."""
 
-from roost_scheduler.core import canary, routing
 from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.models import canary
+from roost_scheduler.core.models.staffing import staff
+from roost_scheduler.core.models.status import reason_for, state_of
 from roost_scheduler.core.objects import Model, ModelState, Version
 from roost_scheduler.core.records import ModelRecord, VersionRecord
-from roost_scheduler.core.staffing import staff
 from roost_scheduler.core.state import State
-from roost_scheduler.core.status import reason_for, state_of
+from roost_scheduler.core.traffic import routing
 
 
 def reconcile(state: State, model: Model) -> None:

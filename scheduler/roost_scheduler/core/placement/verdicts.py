@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 from roost_common.words import count
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.filters import refuse
-from roost_scheduler.core.fleet import Fleet
 from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Replica, Server, Version
-from roost_scheduler.core.refusals import Closed, FailedToLoad, NoReplicas, Refusal, StillUnloading, TooFewReplicas
+from roost_scheduler.core.placement.filters import refuse
+from roost_scheduler.core.placement.fleet import Fleet
+from roost_scheduler.core.placement.refusals import (
+    Closed,
+    FailedToLoad,
+    NoReplicas,
+    Refusal,
+    StillUnloading,
+    TooFewReplicas,
+)
 
 # With more servers than this, a reason counts them instead of naming them.
 NAMED_SERVERS = 3

@@ -1,9 +1,9 @@
 """The servers, their connected replicas, and the ledger of what is booked on each."""
 
 from roost_scheduler.core.definitions import ReplicaId
-from roost_scheduler.core.demand import Needs
-from roost_scheduler.core.filters import unsuitable
 from roost_scheduler.core.objects import Replica, Server
+from roost_scheduler.core.placement.filters import unsuitable
+from roost_scheduler.core.placement.resources import Needs
 
 _CACHED_NEEDS = 1024
 

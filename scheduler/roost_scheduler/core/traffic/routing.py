@@ -1,7 +1,7 @@
 """Works out the gateways' table from models and experiments."""
 
-from roost_scheduler.core import canary
 from roost_scheduler.core.definitions import ReplicaId, Share
+from roost_scheduler.core.models import canary
 from roost_scheduler.core.objects import LOADED, Experiment, Model, Version
 from roost_scheduler.core.routes import Address, Mirror, Route, Target
 from roost_scheduler.core.state import State

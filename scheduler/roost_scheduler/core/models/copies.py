@@ -2,10 +2,10 @@
 
 from roost_common import limits
 from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
-from roost_scheduler.core.demand import demand_of
 from roost_scheduler.core.events import Condition, Report
 from roost_scheduler.core.objects import FAILED, LOADED, LOADING, UNLOADING, WITHDRAWN, Copy, Phase, Replica, Version
 from roost_scheduler.core.outcome import Order
+from roost_scheduler.core.placement.resources import demand_of
 from roost_scheduler.core.routes import Endpoint
 from roost_scheduler.core.state import State
 from roost_scheduler.core.timers import backoff

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from roost_common.words import count
-from roost_scheduler.core import canary
+from roost_scheduler.core.models import canary
+from roost_scheduler.core.models.staffing import is_held
 from roost_scheduler.core.objects import FAILED, LOADED, LOADING, WITHDRAWN, Copy, Model, ModelState, Version
-from roost_scheduler.core.staffing import is_held
+from roost_scheduler.core.placement.verdicts import why_unplaced
 from roost_scheduler.core.state import State
-from roost_scheduler.core.verdicts import why_unplaced
 
 _NAMED_REPLICAS = 5
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from roost_scheduler.core import routing
 from roost_scheduler.core.definitions import Definition, ExperimentDefinition, Kind
 from roost_scheduler.core.objects import Experiment
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid
 from roost_scheduler.core.records import ExperimentRecord
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import routing
 
 
 class ExperimentStatus(NamedTuple):

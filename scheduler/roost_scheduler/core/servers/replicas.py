@@ -4,14 +4,16 @@ from msgspec.structs import replace
 
 from roost_common import limits
 from roost_common.words import count, size
-from roost_scheduler.core import absences, adoption, copies, servers
 from roost_scheduler.core.definitions import Kind, ReplicaId
 from roost_scheduler.core.events import Hello
+from roost_scheduler.core.models import adoption, copies
+from roost_scheduler.core.models.staffing import is_held
 from roost_scheduler.core.objects import LOADED, LOADING, WITHDRAWN, Copy, Replica
 from roost_scheduler.core.outcome import OverLimit
 from roost_scheduler.core.records import ReplicaRecord
-from roost_scheduler.core.staffing import is_held
+from roost_scheduler.core.servers import pools
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import absences
 
 KNOWN_REPLICAS = 2 * limits.REPLICAS
 
@@ -32,15 +34,15 @@ def join(state: State, hello: Hello) -> None:
 
     server = state.fleet.server(hello.replica.server)
     replica = Replica(hello.replica, hello.session, hello.profile, server, hello.profile.memory)
-    replica.admission = servers.admission_of(replica)
+    replica.admission = pools.admission_of(replica)
     state.fleet.add(replica)
     known = state.known_replicas.get(replica.id)
     adoption.take_stock(state, replica, hello.holdings, trusted=known is None or known.era < state.era)
     _remember(state, ReplicaRecord(replica.id, replica.profile.address, state.era, connected=True))
 
-    servers.offer_to_waiters(state, replica)
+    pools.offer_to_waiters(state, replica)
     if len(server.replicas) == 1:
-        servers.reword_waits(state)
+        pools.reword_waits(state)
     state.outcome.servers[server.name] = 0
     holding = count(len(hello.holdings), "copy", "copies")
     state.note(Kind.SERVER, server.name, "Connected", f"{replica.id}: {size(hello.profile.memory)}, holding {holding}")
@@ -58,7 +60,7 @@ def disconnect(state: State, replica: Replica) -> None:
     if not (state.recovery and replica.id in state.recovery.awaited):
         _mark_absent(state, replica.id)
     if not replica.server.replicas:
-        servers.reword_waits(state)
+        pools.reword_waits(state)
     message = f"{replica.id} left with {count(len(serving), 'copy', 'copies')}"
     state.note(Kind.SERVER, replica.id.server, "Disconnected", message, warning=bool(serving))
 
@@ -80,7 +82,7 @@ def end_recovery(state: State, _: object = None) -> None:
 def start_leaving(state: State, replica: Replica) -> None:
     replica.leaving = True
     state.leaving[replica] = None
-    servers.update_admission(state, replica)
+    pools.update_admission(state, replica)
     state.note(Kind.SERVER, replica.id.server, "Leaving", f"{replica.id} is draining before it stops")
 
 

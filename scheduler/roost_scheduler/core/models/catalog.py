@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from roost_common import limits
 from roost_common.words import count
-from roost_scheduler.core import canary, rollout
 from roost_scheduler.core.definitions import Kind, ModelDefinition
-from roost_scheduler.core.demand import demand_of
+from roost_scheduler.core.models import canary, rollout
 from roost_scheduler.core.objects import Model, Trial, Version
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid, Unknown
+from roost_scheduler.core.placement.resources import demand_of
 from roost_scheduler.core.records import Tombstone
 from roost_scheduler.core.state import State
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from roost_scheduler.core import catalog, copies
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Condition, Holding
+from roost_scheduler.core.models import catalog, copies
 from roost_scheduler.core.objects import Replica, Version
 from roost_scheduler.core.records import NO_USER_ERA
 from roost_scheduler.core.state import State

@@ -1,8 +1,8 @@
 """Brings one version to its wanted number of copies, without giving up one that serves before its replacement does."""
 
-from roost_scheduler.core import copies
+from roost_scheduler.core.models import copies
 from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Copy, Version
-from roost_scheduler.core.placement import NOTHING, Offer, best_offer
+from roost_scheduler.core.placement.offers import NOTHING, Offer, best_offer
 from roost_scheduler.core.state import State
 
 

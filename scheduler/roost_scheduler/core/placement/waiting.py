@@ -7,9 +7,9 @@ from math import inf
 from sortedcontainers import SortedList
 
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.demand import Demand, Needs
-from roost_scheduler.core.filters import unsuitable
 from roost_scheduler.core.objects import Replica, Version
+from roost_scheduler.core.placement.filters import unsuitable
+from roost_scheduler.core.placement.resources import Demand, Needs
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """Follows how far each gateway has got, and releases what waited for all of them."""
 
-from roost_scheduler.core import copies
 from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.models import copies
 from roost_scheduler.core.objects import Copy, Experiment, Version
 from roost_scheduler.core.records import GatewayRecord
 from roost_scheduler.core.routes import GatewayAcked, RequestsEnded

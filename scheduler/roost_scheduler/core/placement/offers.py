@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.demand import Demand
-from roost_scheduler.core.filters import refuse
-from roost_scheduler.core.fleet import Fleet
 from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Copy, Replica, Server, Version
+from roost_scheduler.core.placement.filters import refuse
+from roost_scheduler.core.placement.fleet import Fleet
+from roost_scheduler.core.placement.resources import Demand
 
 
 class Offer(NamedTuple):

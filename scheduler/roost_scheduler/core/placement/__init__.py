@@ -1,0 +1,1 @@
+"""Where things go: what they ask for, who has room, and what must make way."""
