@@ -14,6 +14,9 @@ LABEL_LENGTH = 320
 CAPABILITIES = 256
 REPLICAS = 10_000
 MEMORY_BYTES = 2**50
+GPUS = 64
+MILLICPUS = 100_000_000
+WORKERS = 1024
 CANDIDATES = 100
 ERROR_LENGTH = 4096
 
@@ -27,7 +30,7 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
 def name_problem(name: str) -> str | None:
-    """Says why `name` cannot name a model, a server or an experiment."""
+    """Says why `name` cannot name an object."""
     if not name:
         return "is required"
     if len(name) > NAME_LENGTH:

@@ -143,6 +143,7 @@ class Hello(_message.Message):
     GPUS_FIELD_NUMBER: _builtins.int
     WORKSHOP_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
+    CACHED_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     replica: _builtins.int
     shared: _builtins.bool
@@ -169,6 +170,10 @@ class Hello(_message.Message):
     def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkerHolding]:
         """Every worker that has not been purged, ended ones too."""
 
+    @_builtins.property
+    def cached(self) -> _containers.RepeatedCompositeFieldContainer[Global___CachedCopy]:
+        """Not loaded, but kept on disk. It gets a removal when its version is unwanted."""
+
     def __init__(
         self,
         *,
@@ -185,16 +190,39 @@ class Hello(_message.Message):
         gpus: _abc.Iterable[_builtins.int] | None = ...,
         workshop: Global___Workshop | None = ...,
         workers: _abc.Iterable[Global___WorkerHolding] | None = ...,
+        cached: _abc.Iterable[Global___CachedCopy] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "workshop", b"workshop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "capabilities", b"capabilities", "gpus", b"gpus", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared", "workers", b"workers", "workshop", b"workshop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "cached", b"cached", "capabilities", b"capabilities", "gpus", b"gpus", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared", "workers", b"workers", "workshop", b"workshop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__workshop: _TypeAlias = _typing.Literal["workshop"]  # noqa: Y015
     _WhichOneofArgType__workshop: _TypeAlias = _typing.Literal["_workshop", b"_workshop"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__workshop) -> _WhichOneofReturnType__workshop | None: ...
 
 Global___Hello: _TypeAlias = Hello  # noqa: Y015
+
+@_typing.final
+class CachedCopy(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    version: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CachedCopy: _TypeAlias = CachedCopy  # noqa: Y015
 
 @_typing.final
 class Workshop(_message.Message):
@@ -240,10 +268,15 @@ class Holding(_message.Message):
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    HTTP_PORT_FIELD_NUMBER: _builtins.int
+    GRPC_PORT_FIELD_NUMBER: _builtins.int
     state: Global___CopyState.ValueType
     """LOADING, LOADED or UNLOADING."""
     memory_bytes: _builtins.int
     """As measured; 0 if it was not."""
+    http_port: _builtins.int
+    """As in a report."""
+    grpc_port: _builtins.int
     @_builtins.property
     def assignment(self) -> Global___Assignment:
         """As it was received."""
@@ -254,10 +287,12 @@ class Holding(_message.Message):
         assignment: Global___Assignment | None = ...,
         state: Global___CopyState.ValueType = ...,
         memory_bytes: _builtins.int = ...,
+        http_port: _builtins.int = ...,
+        grpc_port: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "memory_bytes", b"memory_bytes", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -297,6 +332,8 @@ class Report(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    HTTP_PORT_FIELD_NUMBER: _builtins.int
+    GRPC_PORT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     ticket: _builtins.int
@@ -305,6 +342,9 @@ class Report(_message.Message):
     error: _builtins.str
     memory_bytes: _builtins.int
     """With LOADED: as measured, or 0 if it was not. With NEEDS_ROOM: the estimate."""
+    http_port: _builtins.int
+    """With LOADED: where this copy serves. 0 means the replica's own port."""
+    grpc_port: _builtins.int
     def __init__(
         self,
         *,
@@ -314,10 +354,12 @@ class Report(_message.Message):
         state: Global___CopyState.ValueType = ...,
         error: _builtins.str = ...,
         memory_bytes: _builtins.int = ...,
+        http_port: _builtins.int = ...,
+        grpc_port: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "memory_bytes", b"memory_bytes", "name", b"name", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "name", b"name", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -443,19 +485,23 @@ class Removal(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     TICKET_FIELD_NUMBER: _builtins.int
+    CACHE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     ticket: _builtins.int
+    cache: _builtins.bool
+    """The version is likely to be loaded again, so its artifact is worth keeping."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         version: _builtins.int = ...,
         ticket: _builtins.int = ...,
+        cache: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache", b"cache", "name", b"name", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1070,8 +1070,11 @@ class ModelReplicaStatus(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     LASTCHANGETIMESTAMP_FIELD_NUMBER: _builtins.int
+    HTTPPORT_FIELD_NUMBER: _builtins.int
     state: Global___ModelReplicaStatus.ModelReplicaState.ValueType
     reason: _builtins.str
+    httpPort: _builtins.int
+    """Where this copy serves, on its replica's host. A GPU's server has a port of its own."""
     @_builtins.property
     def lastChangeTimestamp(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -1080,10 +1083,11 @@ class ModelReplicaStatus(_message.Message):
         state: Global___ModelReplicaStatus.ModelReplicaState.ValueType = ...,
         reason: _builtins.str = ...,
         lastChangeTimestamp: _timestamp_pb2.Timestamp | None = ...,
+        httpPort: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lastChangeTimestamp", b"lastChangeTimestamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lastChangeTimestamp", b"lastChangeTimestamp", "reason", b"reason", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["httpPort", b"httpPort", "lastChangeTimestamp", b"lastChangeTimestamp", "reason", b"reason", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -17,19 +17,22 @@ from roost_common import transport
 from roost_scheduler.api.errors import Displaced, Unavailable
 from roost_scheduler.api.feeds import Feed
 from roost_scheduler.api.sessions import Session
-from roost_scheduler.core.definitions import Kind, Profile, ReplicaId
-from roost_scheduler.core.events import Disconnected, Event, Hello, Holding, Stalled
+from roost_scheduler.core.definitions import Kind, ReplicaId
+from roost_scheduler.core.events import Disconnected, Event, Hello, Stalled, UserEvent
+from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.machine import Core
 from roost_scheduler.core.outcome import Applied, Note, Outcome, Rejected
-from roost_scheduler.core.routes import Route
 from roost_scheduler.core.state import State
 from roost_scheduler.routing.gateways import Gateways
 from roost_scheduler.store.sqlite import Store, StoreError
+from roost_scheduler.wakes import Wakes
 
 BATCH_SECONDS = 0.02
 # While events keep arriving together, a batch waits this long for company, and they share one commit.
 LINGER_SECONDS = 0.002
-PULSE_SECONDS = 1
+PULSE_SECONDS = 0.5
+# Any longer without running, and an agent's ping may have gone unanswered.
+STALL_SECONDS = transport.PING_TIMEOUT_SECONDS - PULSE_SECONDS
 
 Reply = asyncio.Future[list[Applied]]
 log = structlog.get_logger()
@@ -38,8 +41,10 @@ log = structlog.get_logger()
 class Engine:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.models, self.servers, self.experiments = Feed(), Feed(), Feed()
-        self.gateways = Gateways(self.tell, self._wake)
+        self.models, self.jobs = Feed[int](), Feed[Job]()
+        self.servers, self.experiments = Feed[None](), Feed[None]()
+        self._wakes = Wakes(self.submit, lambda: self.state)
+        self.gateways = Gateways(self.tell, self._wakes.wake)
         self.failure: asyncio.Future[None] = asyncio.Future()  # Fails if the store can no longer be read.
         self._loop = asyncio.get_running_loop()
         self._clock_offset = time.time() - time.monotonic()
@@ -50,7 +55,8 @@ class Engine:
         self._alarm: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
         self._busy_until = 0.0
-        self._last_pulse = self._now()
+        self._idle_time = _idle_time()
+        self._store_is_suspect = False
         self._stopped = False
         self._build_core()
         self._pulse()
@@ -72,20 +78,22 @@ class Engine:
     def tell(self, event: Event) -> None:
         self._enqueue(event, None)
 
+    def new_session(self) -> int:
+        return next(self._session_numbers)
+
     @asynccontextmanager
-    async def session(
-        self, replica: ReplicaId, profile: Profile, holdings: tuple[Holding, ...]
-    ) -> AsyncIterator[Session]:
+    async def session(self, hello: Hello) -> AsyncIterator[Session]:
         """The replica is connected for as long as this is held."""
-        session = Session(next(self._session_numbers), replica)
+        session = Session(hello.session, hello.replica)
         self._sessions[session.number] = session
         try:
-            await self.submit(Hello(replica, session.number, profile, holdings))
+            await self.submit(hello)
+            del hello  # It can be large.
             yield session
         finally:
             del self._sessions[session.number]
             session.end(Unavailable("the stream has ended"))
-            self.tell(Disconnected(replica, session.number))
+            self.tell(Disconnected(session.replica, session.number))
 
     def session_of(self, replica_id: ReplicaId) -> Session | None:
         replica = self.state.fleet.replicas.get(replica_id)
@@ -98,9 +106,6 @@ class Engine:
 
     def _now(self) -> float:
         return time.monotonic() + self._clock_offset
-
-    async def _wake(self, model: str) -> Route | str:
-        return f"model {model} is not serving"
 
     def _enqueue(self, event: Event, reply: Reply | None) -> None:
         self._inbox.append((event, reply))
@@ -137,20 +142,51 @@ class Engine:
 
     def _decide(self, answers: list[tuple[Reply | None, list[Applied] | Rejected]]) -> Outcome:
         now = self._now()
-        if now - self._last_pulse > transport.PING_TIMEOUT_SECONDS + PULSE_SECONDS:
-            log.warning("the scheduler did not run for a while", seconds=round(now - self._last_pulse))
+        idle_before, self._idle_time = self._idle_time, _idle_time()
+        if self._idle_time - idle_before > STALL_SECONDS:
+            log.warning("the scheduler did not run for a while", seconds=round(self._idle_time - idle_before))
             self._core.handle(Stalled(), now)
-        self._last_pulse = now
         while self._inbox and self._now() < now + BATCH_SECONDS:
             event, reply = self._inbox.popleft()
             answers.append((reply, []))
             try:
+                self._check_store(event)
                 answers[-1] = (reply, self._core.handle(event, now))
             except Rejected as rejection:
                 answers[-1] = (reply, rejection)
         return self._core.settle(now)
 
+    def _check_store(self, event: Event) -> None:
+        """After a failed commit, turns away what would only make the core start over again and cut everyone off."""
+        if not self._store_is_suspect:
+            return
+        known = self.state.known_replicas.get(event.replica) if isinstance(event, Hello) else None
+        if isinstance(event, UserEvent) or (isinstance(event, Hello) and not (known and known.connected)):
+            try:
+                self.store.probe()
+            except StoreError as error:
+                raise Unavailable(str(error)) from None
+            self._store_is_suspect = False
+
     def _carry_out(self, outcome: Outcome) -> None:
+        self._tell_agents(outcome)
+        if outcome.revision:
+            self.gateways.publish(outcome.revision, outcome.routes)
+        if outcome.unrouted:
+            self.gateways.await_idle(outcome.unrouted)
+        state = self.state
+        self._wakes.models_changed(outcome.models)
+        self.models.publish(outcome.models, len(state.models))
+        self.jobs.publish(outcome.jobs, len(state.jobs.by_name))
+        self.servers.publish(outcome.servers, len(state.fleet.servers))
+        self.experiments.publish(outcome.experiments, len(state.experiments.by_name))
+        for note in outcome.notes:
+            _log(note)
+
+    def _tell_agents(self, outcome: Outcome) -> None:
+        for number, worker_orders in outcome.worker_orders.items():
+            if session := self._sessions.get(number):
+                session.send_worker_orders(worker_orders)
         for number, orders in outcome.orders.items():
             if session := self._sessions.get(number):
                 session.send(orders)
@@ -160,15 +196,6 @@ class Engine:
         for number in outcome.displaced:
             if session := self._sessions.get(number):
                 session.end(Displaced(f"another agent has connected as {session.replica}"))
-        if outcome.revision:
-            self.gateways.publish(outcome.revision, outcome.routes)
-        if outcome.unrouted:
-            self.gateways.await_idle(outcome.unrouted)
-        self.models.publish(outcome.models, len(self.state.models))
-        self.servers.publish(outcome.servers, len(self.state.fleet.servers))
-        self.experiments.publish(outcome.experiments, len(self.state.experiments.by_name))
-        for note in outcome.notes:
-            _log(note)
 
     def _plan_next(self, deadline: float | None, *, crowded: bool) -> None:
         now = self._now()
@@ -182,7 +209,7 @@ class Engine:
             self._pulse()
 
     def _pulse(self) -> None:
-        """Wakes at the core's deadline, and at least once a second, which is how a freeze gets noticed."""
+        """Wakes at the core's deadline, and at a steady beat, which is how a freeze gets noticed."""
         if self._alarm:
             self._alarm.cancel()
         delay = PULSE_SECONDS if self._deadline is None else min(PULSE_SECONDS, self._deadline - self._now())
@@ -197,12 +224,12 @@ class Engine:
         tickets_from = time.time_ns() // 1000  # Fewer than a million are given out in a second.
         self._core = Core(self.store.load(), self._now(), era=self.store.era, first_ticket=tickets_from)
         self.gateways.reset(self.state.routing.revision, self.state.routing.table)
-        self._last_pulse = self._now()
         self._schedule_batch()
 
     def _start_over(self, reason: str) -> None:
         """The same path as a restart: every stream ends, and the agents say hello again."""
         self._hang_up(reason)
+        self._store_is_suspect = True
         try:
             self._build_core()
         except StoreError as error:
@@ -214,8 +241,13 @@ class Engine:
             _answer(self._inbox.popleft()[1], Unavailable(reason))
         for session in self._sessions.values():
             session.end(Unavailable(reason))
-        for feed in (self.models, self.servers, self.experiments):
+        for feed in (self.models, self.jobs, self.servers, self.experiments):
             feed.end_all(reason)
+
+
+def _idle_time() -> float:
+    """Grows while the process does not run. Hard work is no stall: gRPC's own threads go on answering pings."""
+    return time.monotonic() - time.process_time()
 
 
 def _answer(reply: Reply | None, answer: list[Applied] | Rejected) -> None:

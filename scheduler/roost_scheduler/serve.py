@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import resource
 import signal
 import socket
 from contextlib import closing
@@ -15,7 +16,7 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from roost_common import transport
+from roost_common import limits, transport
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 from roost_common.folders import claim
@@ -51,6 +52,7 @@ class Settings:
 
 def run(settings: Settings) -> None:
     _check_exposure(settings)
+    _allow_many_connections()
     with claim(settings.state_dir, "state folder"):
         _check_port(settings.listen)
         with closing(Store(settings.state_dir)) as store:
@@ -108,6 +110,14 @@ def _check_exposure(settings: Settings) -> None:
             f"{settings.listen} is not a loopback address, and tokens would cross the network unencrypted: "
             "add --plaintext if you secure that network yourself"
         )
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would keep agents out, in silence."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * limits.REPLICAS if hard == resource.RLIM_INFINITY else min(2 * limits.REPLICAS, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _check_port(listen: HostPort) -> None:

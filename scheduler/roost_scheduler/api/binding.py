@@ -1,15 +1,16 @@
 """Puts a service on a gRPC server. Its methods take a request and return, yield or raise; they know nothing of gRPC."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from roost_scheduler.api.errors import CODES
-from roost_scheduler.core.outcome import Rejected
+from roost_scheduler.core.outcome import Invalid, Rejected
 
 _Context = grpc.aio.ServicerContext[Any, Any]
 _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
@@ -26,8 +27,21 @@ def bind(server: grpc.aio.Server, descriptor: ServiceDescriptor, service: object
 
 
 def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Any:
-    async def respond(request: Any, context: _Context) -> Any:
+    parse = GetMessageClass(method.input_type).FromString
+
+    def decode(data: bytes) -> Any:
         try:
+            return parse(data)
+        except DecodeError:
+            raise Invalid(f"the request is not a {method.input_type.full_name} message") from None
+
+    async def decode_each(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
+        async for data in stream:
+            yield decode(data)
+
+    async def respond(received: Any, context: _Context) -> Any:
+        try:
+            request = decode_each(received) if method.client_streaming else decode(received)
             if not method.server_streaming:
                 return await implementation(request)
             async with aclosing(implementation(request)) as responses:
@@ -39,5 +53,5 @@ def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> 
             pass
 
     return _SHAPES[method.client_streaming, method.server_streaming](
-        respond, GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type).SerializeToString
+        respond, response_serializer=GetMessageClass(method.output_type).SerializeToString
     )

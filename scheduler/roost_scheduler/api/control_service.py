@@ -1,26 +1,27 @@
 """roost.v1.Control: what Roost adds to the model API."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
-from itertools import islice
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing
+from itertools import starmap
 
 from roost_common import limits
 from roost_proto import control_pb2 as pb
-from roost_scheduler.api import experiments, models, servers, statuses, validation
+from roost_proto import scheduler_pb2
+from roost_scheduler.api import batches, drains, experiments, job_logs, jobs, models, servers, statuses, validation
+from roost_scheduler.api.batches import Item
 from roost_scheduler.api.errors import Unavailable
+from roost_scheduler.api.feeds import Feed, Trace
 from roost_scheduler.core import events
 from roost_scheduler.core.definitions import Admission, Definition, Kind
-from roost_scheduler.core.models.status import status_of
-from roost_scheduler.core.objects import FAILED, LOADED
-from roost_scheduler.core.outcome import Applied, Conflict, Invalid, Rejected
-from roost_scheduler.core.servers.replicas import is_moving
+from roost_scheduler.core.models.catalog import last_version
+from roost_scheduler.core.outcome import Applied, Invalid, Note, Rejected
+from roost_scheduler.core.rehearsal import rehearse
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import Engine
 from roost_scheduler.store import backups
 from roost_scheduler.store.sqlite import StoreError
 
-STATUSES_PER_BATCH = 200
-STRANDED_SHOWN = 20
 DRAIN_REPORT_SECONDS = 0.1
 CHUNK_BYTES = 2**20
 
@@ -34,7 +35,10 @@ class ControlService:
     async def Apply(self, request: pb.ApplyRequest) -> pb.ApplyResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
         try:
-            results = await self._engine.submit(events.Apply(tuple(_definitions(request)), request.dry_run))
+            event = events.Apply(tuple(_definitions(request)), request.rerun)
+            if request.dry_run:
+                return _dry_run(self._engine.state, event)
+            results = await self._engine.submit(event)
         except Rejected as rejection:
             if rejection.position is not None:
                 rejection.args = (f"objects[{rejection.position}]: {rejection}",)
@@ -60,30 +64,45 @@ class ControlService:
         validation.few_enough("names", request.names, limits.BATCH_OBJECTS)
         for name in request.names:
             statuses.require_known(self._engine.state, name)
-        names = list(request.names) or sorted(self._engine.state.models)
-        if not request.watch:
-            for start in range(0, len(names), STATUSES_PER_BATCH):
-                yield self._batch((name, 0) for name in names[start : start + STATUSES_PER_BATCH])
-            return
-        with self._engine.models.subscribe(names, only=set(request.names) or None) as subscription:
-            yield self._batch(subscription.take_now(STATUSES_PER_BATCH))
-            while True:
-                yield self._batch(await subscription.take(STATUSES_PER_BATCH))
+        state = self._engine.state
+        selected = {name: last_version(state, name) for name in request.names or sorted(state.models)}
+
+        def status(name: str, version: int) -> scheduler_pb2.ModelStatusResponse:
+            return statuses.model_status(self._engine.state, name, version)
+
+        async with aclosing(_statuses(self._engine.models, selected, request, status)) as found:
+            async for batch in found:
+                yield pb.ModelBatch(models=batch)
+
+    async def GetJobs(self, request: pb.GetJobsRequest) -> AsyncIterator[pb.JobBatch]:
+        validation.few_enough("names", request.names, limits.BATCH_OBJECTS)
+        engine = self._engine
+        selected = {name: jobs.require(engine.state, name) for name in request.names} or jobs.visible(engine.state)
+        found = _statuses(engine.jobs, selected, request, lambda _, job: jobs.job_status(engine.state, job))
+        async with aclosing(found):
+            async for batch in found:
+                yield pb.JobBatch(jobs=batch)
+
+    async def Suspend(self, request: pb.SuspendRequest) -> pb.Applied:
+        [result] = await self._engine.submit(events.Suspend(validation.name("job", request.job), request.suspend))
+        return _applied(result)
+
+    def Logs(self, request: pb.LogsRequest) -> AsyncIterator[pb.LogChunk]:
+        if _kind(request.object) is not Kind.JOB:
+            raise Invalid("object.kind: only jobs have logs")
+        return (job_logs.follow if request.follow else job_logs.read)(self._engine, request.object.name)
 
     async def Explain(self, request: pb.ExplainRequest) -> pb.Explanation:
+        if request.HasField("job"):
+            return jobs.explanation(self._engine.state, validation.name("job", request.job))
         return statuses.explanation(self._engine.state, validation.name("model", request.model))
 
     async def GetEvents(self, request: pb.GetEventsRequest) -> pb.EventList:
         kind, name = _kind(request.object) if request.HasField("object") else None, request.object.name
-        response = pb.EventList()
-        for note in self._engine.state.history:
-            if kind in (None, note.kind) and name in ("", note.name):
-                subject = pb.Reference(kind=pb.Kind.Value(note.kind.name), name=note.name)
-                event = response.events.add(
-                    object=subject, reason=note.reason, message=note.message, warning=note.warning
-                )
-                statuses.set_time(event.time, note.time)
-        return response
+        history = self._engine.state.history
+        return pb.EventList(
+            events=(_event(note) for note in history if kind in (None, note.kind) and name in ("", note.name))
+        )
 
     async def Cordon(self, request: pb.ReplicaSelector) -> pb.CordonResponse:
         await self._admit(request, Admission.CORDONED)
@@ -94,9 +113,9 @@ class ControlService:
         return pb.CordonResponse()
 
     async def Drain(self, request: pb.ReplicaSelector) -> AsyncIterator[pb.DrainProgress]:
-        await self._admit(request, Admission.DRAINING)
-        with self._engine.servers.subscribe() as changes:
-            while (progress := _drain_progress(self._engine.state, request)).copies_left:
+        with self._engine.servers.subscribe({}) as changes:
+            await self._admit(request, Admission.DRAINING)
+            while (progress := drains.progress(self._engine.state, request)).copies_left:
                 yield progress
                 # Counting is a pass over the replicas' copies, so it is done once for many changes.
                 await asyncio.sleep(DRAIN_REPORT_SECONDS)
@@ -110,9 +129,6 @@ class ControlService:
             raise Unavailable(str(error)) from None
         for start in range(0, len(data), CHUNK_BYTES):
             yield pb.BackupChunk(data=data[start : start + CHUNK_BYTES])
-
-    def _batch(self, changes: Iterable[tuple[str, int]]) -> pb.ModelBatch:
-        return pb.ModelBatch(models=(statuses.model_status(self._engine.state, *change) for change in changes))
 
     async def _admit(self, selector: pb.ReplicaSelector, admission: Admission) -> None:
         ordinal = selector.replica if selector.HasField("replica") else None
@@ -129,8 +145,10 @@ def _definitions(request: pb.ApplyRequest) -> Iterator[Definition]:
                     yield servers.to_definition(each.server)
                 case "experiment":
                     yield experiments.to_definition(each.experiment)
+                case "job":
+                    yield jobs.to_definition(each.job)
                 case _:
-                    raise Invalid("it is not a model, a server or an experiment")
+                    raise Invalid("it is not a model, a server, an experiment or a job")
         except Rejected as rejection:
             rejection.position = index
             raise
@@ -147,21 +165,36 @@ def _applied(result: Applied) -> pb.Applied:
     return pb.Applied(object=subject, change=pb.Applied.Change.Value(result.change.name), version=result.version)
 
 
-def _drain_progress(state: State, selector: pb.ReplicaSelector) -> pb.DrainProgress:
-    server = state.fleet.servers.get(selector.server)
-    replicas = [
-        replica
-        for ordinal, replica in (server.replicas.items() if server else ())
-        if ordinal == selector.replica or not selector.HasField("replica")
-    ]
-    if state.recovery and any(replica.server == selector.server for replica in state.recovery.awaited):
-        raise Unavailable("the scheduler has just started, and is waiting for these replicas to reconnect")
-    if any(replica.admission is not Admission.DRAINING for replica in replicas):
-        raise Conflict(f"the drain was called off: {selector.server} was uncordoned")
-    left = [copy for replica in replicas for copy in replica.copies.values() if copy.phase is not FAILED]
-    stranded = (copy.version for copy in left if copy.phase is LOADED and not is_moving(state, copy))
-    reasons = {
-        version.name: status_of(state, state.models[version.name], version).reason
-        for version in islice(stranded, STRANDED_SHOWN)
-    }
-    return pb.DrainProgress(copies_left=len(left), stranded=reasons)
+def _event(note: Note) -> pb.Event:
+    subject = pb.Reference(kind=pb.Kind.Value(note.kind.name), name=note.name)
+    event = pb.Event(object=subject, reason=note.reason, message=note.message, warning=note.warning)
+    statuses.set_time(event.time, note.time)
+    return event
+
+
+def _dry_run(state: State, event: events.Apply) -> pb.ApplyResponse:
+    rehearsal = rehearse(state, event)
+    response = pb.ApplyResponse(results=map(_applied, rehearsal.results), evictions=map(_event, rehearsal.evictions))
+    for kind, name, fits, replicas, reason in rehearsal.forecasts:
+        subject = pb.Reference(kind=pb.Kind.Value(kind.name), name=name)
+        response.forecasts.add(object=subject, fits=fits, replicas=replicas, reason=reason)
+    return response
+
+
+async def _statuses(
+    feed: Feed[Trace],
+    selected: Mapping[str, Trace],
+    request: pb.GetModelsRequest | pb.GetJobsRequest,
+    status: Callable[[str, Trace], Item],
+) -> AsyncGenerator[list[Item]]:
+    """The status of each selected object and, for a request that watches, of each that changes."""
+    if not request.watch:
+        for batch in batches.batched(starmap(status, selected.items())):
+            yield batch
+        return
+    with feed.subscribe(selected, only=set(request.names) or None) as subscription:
+        changes = subscription.take_now(batches.ITEMS)
+        while True:
+            for batch in batches.batched(starmap(status, changes)):
+                yield batch
+            changes = await subscription.take(batches.ITEMS)

@@ -1,18 +1,16 @@
 """Model messages, to and from the core's definitions."""
 
 import math
-import re
 
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
-from roost_scheduler.api import validation
-from roost_scheduler.core.definitions import Canary, Deployment, ModelDefinition, Spec
+from roost_scheduler.api import credentials, validation
+from roost_scheduler.core.definitions import Autoscaling, Canary, Deployment, ModelDefinition, Spec
 from roost_scheduler.core.outcome import Invalid
 
 _UNSET_MAXIMUM = 2**32 - 1
-_HIDDEN = "REDACTED"
-_PASSWORD = re.compile(r"^([\w+.-]+://[^/@:]*:)[^/]*(?=@)|^(https?://)[^/]*(?=@)")
-_SIGNATURE = re.compile(r"([?&][\w-]*(?:sig|signature|token|credential|key|secret|password)=)[^&#]*", re.IGNORECASE)
+# What an agent hands back was filled in by the scheduler, and may be a little larger than what the user sent.
+_ROUND_TRIP_SLACK = 1024
 
 
 def checked_definition(model: pb.Model) -> ModelDefinition:
@@ -28,6 +26,7 @@ def checked_definition(model: pb.Model) -> ModelDefinition:
 def to_definition(model: pb.Model) -> ModelDefinition:
     """Takes the message apart. It checks only what no model can do without, so it suits what an agent holds."""
     name = validation.name("meta.name", model.meta.name)
+    validation.small_enough("the model", model, _ROUND_TRIP_SLACK)
     model.DiscardUnknownFields()
     spec, deployment = _to_spec(model.modelSpec), _to_deployment(model.deploymentSpec)
     model.ClearField("modelSpec")
@@ -48,9 +47,7 @@ def fill_model(model: pb.Model, definition: ModelDefinition) -> None:
 def fill_shown_model(model: pb.Model, definition: ModelDefinition) -> None:
     """As a status shows it: without the signature of a presigned URI, or the password of an adopted one."""
     fill_model(model, definition)
-    uri = model.modelSpec.uri
-    if "?" in uri or "@" in uri:
-        model.modelSpec.uri = _PASSWORD.sub(rf"\1\2{_HIDDEN}", _SIGNATURE.sub(rf"\1{_HIDDEN}", uri))
+    model.modelSpec.uri = credentials.hide(model.modelSpec.uri)
 
 
 def _to_spec(spec: pb.ModelSpec) -> Spec:
@@ -66,7 +63,15 @@ def _to_spec(spec: pb.ModelSpec) -> Spec:
     requirements = validation.words("modelSpec.requirements", spec.requirements, limits.CAPABILITIES)
     if spec.HasField("explainer"):
         requirements += ("alibi-explain",)
-    return Spec(spec.SerializeToString(deterministic=True), requirements, memory, server)
+    return Spec(
+        spec.SerializeToString(deterministic=True),
+        requirements,
+        memory,
+        server,
+        validation.at_most("modelSpec.gpus", spec.gpus, limits.GPUS),
+        validation.memory("modelSpec.gpuMemoryBytes", spec.gpuMemoryBytes),
+        validation.labels("modelSpec.selector", spec.selector),
+    )
 
 
 def _check_spec(spec: pb.ModelSpec) -> None:
@@ -75,10 +80,7 @@ def _check_spec(spec: pb.ModelSpec) -> None:
         raise Invalid("modelSpec.uri is required")
     if not uri.isprintable():
         raise Invalid("modelSpec.uri has control characters")
-    if "@" in uri and _PASSWORD.match(uri):
-        raise Invalid("modelSpec.uri holds a password, which would be stored: give credentials to the agents instead")
-    if f"={_HIDDEN}" in uri:
-        raise Invalid(f"modelSpec.uri has {_HIDDEN} where a status hid its signature: give the whole URI")
+    credentials.check_uri("modelSpec.uri", uri)
     if spec.server:
         validation.name("modelSpec.server", spec.server)
     if spec.HasField("storageConfig") and spec.storageConfig.storageRcloneConfig:
@@ -93,12 +95,24 @@ def _to_deployment(message: pb.DeploymentSpec) -> Deployment:
     if message.HasField("canary"):
         canary = Canary(tuple(message.canary.steps), message.canary.stepSeconds, message.canary.minRequests)
         _check_canary(canary)
+    autoscaling = None
+    if message.HasField("autoscaling"):
+        autoscaling = Autoscaling(
+            validation.rate("deploymentSpec.autoscaling.targetQueue", message.autoscaling.targetQueue),
+            validation.rate("deploymentSpec.autoscaling.idleSeconds", message.autoscaling.idleSeconds),
+        )
+    if message.spreadBy:
+        validation.words("deploymentSpec.spreadBy", [message.spreadBy], 1)
     return Deployment(
         replicas=validation.at_most("deploymentSpec.replicas", message.replicas, limits.REPLICAS),
         min_replicas=message.minReplicas,
         max_replicas=0 if message.maxReplicas == _UNSET_MAXIMUM else message.maxReplicas,
         log_payloads=message.logPayloads,
         canary=canary,
+        autoscaling=autoscaling,
+        priority=message.priority,
+        spread_by=message.spreadBy,
+        recreate=validation.at_most("deploymentSpec.strategy", message.strategy, pb.Recreate) == pb.Recreate,
     )
 
 
@@ -107,6 +121,11 @@ def _fill_deployment(message: pb.DeploymentSpec, deployment: Deployment) -> None
     message.minReplicas = deployment.min_replicas
     message.maxReplicas = deployment.max_replicas
     message.logPayloads = deployment.log_payloads
+    message.priority = deployment.priority
+    message.spreadBy = deployment.spread_by
+    message.strategy = pb.Recreate if deployment.recreate else pb.RollingUpdate
+    if scaling := deployment.autoscaling:
+        message.autoscaling.CopyFrom(pb.Autoscaling(targetQueue=scaling.target_queue, idleSeconds=scaling.idle_seconds))
     if canary := deployment.canary:
         message.canary.CopyFrom(
             pb.Canary(steps=canary.steps, stepSeconds=canary.step_seconds, minRequests=canary.min_requests)
@@ -116,6 +135,8 @@ def _fill_deployment(message: pb.DeploymentSpec, deployment: Deployment) -> None
 def _check_deployment(deployment: Deployment) -> None:
     if problem := deployment.bounds_problem():
         raise Invalid(f"deploymentSpec.{problem}")
+    if deployment.recreate and deployment.canary:
+        raise Invalid("deploymentSpec.canary needs both versions side by side, which strategy Recreate does not keep")
 
 
 def _check_canary(canary: Canary) -> None:

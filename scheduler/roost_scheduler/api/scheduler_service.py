@@ -1,15 +1,16 @@
 """seldon.mlops.scheduler.Scheduler: the model API."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from importlib.metadata import version
 from typing import TypeVar
 
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api import experiments, models, servers, statuses, validation
-from roost_scheduler.api.feeds import Feed
+from roost_scheduler.api.feeds import Feed, Trace
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Apply, Delete
+from roost_scheduler.core.models.catalog import last_version
 from roost_scheduler.core.outcome import Unknown
 from roost_scheduler.engine import Engine
 
@@ -39,7 +40,9 @@ class SchedulerService:
 
     def SubscribeModelStatus(self, _: pb.ModelSubscriptionRequest) -> AsyncIterator[pb.ModelStatusResponse]:
         engine = self._engine
-        everything = [*engine.state.models, *engine.state.tombstones]
+        everything = {
+            name: last_version(engine.state, name) for name in (*engine.state.models, *engine.state.tombstones)
+        }
         return _follow(engine.models, everything, lambda name, last: statuses.model_status(engine.state, name, last))
 
     async def ServerNotify(self, request: pb.ServerNotifyRequest) -> pb.ServerNotifyResponse:
@@ -54,7 +57,9 @@ class SchedulerService:
     def SubscribeServerStatus(self, _: pb.ServerSubscriptionRequest) -> AsyncIterator[pb.ServerStatusResponse]:
         engine = self._engine
         return _follow(
-            engine.servers, engine.state.fleet.servers, lambda name, _: servers.server_status(engine.state, name)
+            engine.servers,
+            dict.fromkeys(engine.state.fleet.servers),
+            lambda name, _: servers.server_status(engine.state, name),
         )
 
     async def StartExperiment(self, request: pb.StartExperimentRequest) -> pb.StartExperimentResponse:
@@ -73,7 +78,7 @@ class SchedulerService:
         self, _: pb.ExperimentSubscriptionRequest
     ) -> AsyncIterator[pb.ExperimentStatusResponse]:
         engine = self._engine
-        everything = engine.state.experiments.by_name
+        everything = dict.fromkeys(engine.state.experiments.by_name)
         return _follow(
             engine.experiments, everything, lambda name, _: experiments.experiment_status(engine.state, name)
         )
@@ -85,17 +90,19 @@ class SchedulerService:
         self, _: pb.ControlPlaneSubscriptionRequest
     ) -> AsyncIterator[pb.ControlPlaneResponse]:
         asks = pb.ControlPlaneResponse
-        with self._engine.servers.subscribe(only=()) as nothing:
+        with self._engine.servers.subscribe({}, only=()) as nothing:
             for event in (asks.SEND_SERVERS, asks.SEND_EXPERIMENTS, asks.SEND_MODELS):
                 yield pb.ControlPlaneResponse(event=event)
             await nothing.take(1)  # It ends when the scheduler starts over, so that the controller is asked again.
 
 
-async def _follow(feed: Feed, everything: Iterable[str], status: Callable[[str, int], Status]) -> AsyncIterator[Status]:
+async def _follow(
+    feed: Feed[Trace], everything: Mapping[str, Trace], status: Callable[[str, Trace], Status]
+) -> AsyncIterator[Status]:
     with feed.subscribe(everything) as subscription:
         while True:
-            [(name, last_version)] = await subscription.take(1)
-            yield status(name, last_version)
+            [(name, trace)] = await subscription.take(1)
+            yield status(name, trace)
 
 
 def _selected(kind: Kind, name: str, existing: Iterable[str]) -> list[str]:

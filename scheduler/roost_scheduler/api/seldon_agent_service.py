@@ -6,8 +6,8 @@ from roost_common import limits
 from roost_proto import seldon_agent_pb2 as pb
 from roost_scheduler.api import models, servers, validation
 from roost_scheduler.core.definitions import Profile, ReplicaId
-from roost_scheduler.core.events import Condition, Holding, Leaving, Report, Reported
-from roost_scheduler.core.outcome import Order, Unknown
+from roost_scheduler.core.events import Condition, Hello, Holding, Leaving, Report, Reported
+from roost_scheduler.core.outcome import NO_TICKET, Order, Unknown
 from roost_scheduler.core.routes import Address
 from roost_scheduler.engine import Engine
 
@@ -28,17 +28,19 @@ class SeldonAgentService:
 
     async def Subscribe(self, hello: pb.AgentSubscribeRequest) -> AsyncIterator[pb.ModelOperationMessage]:
         replica = servers.to_replica_id(hello.serverName, hello.replicaIdx)
-        async with self._engine.session(replica, _profile(hello), _holdings(hello)) as session:
+        greeting = Hello(replica, self._engine.new_session(), _profile(hello), _holdings(hello))
+        async with self._engine.session(greeting) as session:
             while True:
                 await session.news()
                 while order := session.next_order():
-                    yield _operation(order)
+                    if order.ticket != NO_TICKET:
+                        yield _operation(order)
 
     async def AgentEvent(self, event: pb.ModelEventMessage) -> pb.ModelEventResponse:
         """These calls name no stream, so they are taken to be from the newest."""
         session = self._engine.session_of(ReplicaId(event.serverName, event.replicaIdx))
         if session and (condition := _CONDITIONS.get(event.event)):
-            error = event.message[: limits.ERROR_LENGTH]
+            error = validation.error_text(event.message)
             if event.event == event.LOAD_FAIL_MEMORY:
                 error = error or "the server ran out of memory"
             report = Report(event.modelName, event.modelVersion, None, condition, error)
@@ -64,7 +66,7 @@ class SeldonAgentService:
 def _profile(hello: pb.AgentSubscribeRequest) -> Profile:
     config = hello.replicaConfig
     address = Address(config.inferenceSvc, config.inferenceHttpPort, config.inferenceGrpcPort)
-    return servers.to_profile(config.memoryBytes, config.capabilities, address, hello.shared, {})
+    return servers.to_profile(config.memoryBytes, config.capabilities, address, hello.shared)
 
 
 def _holdings(hello: pb.AgentSubscribeRequest) -> tuple[Holding, ...]:

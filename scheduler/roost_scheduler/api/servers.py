@@ -1,16 +1,16 @@
 """Server and replica messages, to and from the core."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api import validation
 from roost_scheduler.core.definitions import Admission, Profile, ReplicaId, ServerDefinition
 from roost_scheduler.core.events import Holding
-from roost_scheduler.core.objects import Replica, Server
 from roost_scheduler.core.outcome import Invalid
 from roost_scheduler.core.routes import Address
+from roost_scheduler.core.servers.objects import Replica, Server
 from roost_scheduler.core.state import State
 
 _HIGHEST_ORDINAL = 2**31 - 1  # Statuses key replicas by a signed number.
@@ -38,25 +38,28 @@ def to_replica_id(server: str, ordinal: int) -> ReplicaId:
     )
 
 
-def to_profile(
-    memory: int, capabilities: Collection[str], address: Address, shared: bool, labels: Mapping[str, str]
-) -> Profile:
-    if not _HOST.fullmatch(address.host):
-        raise Invalid(f"the host {address.host[:80]!r} is neither a DNS name nor an IP address")
-    if not (0 <= address.http_port < 2**16 and 0 <= address.grpc_port < 2**16):
-        raise Invalid(f"the ports {address.http_port} and {address.grpc_port} must be from 0 to 65535")
+def to_ports(http_port: int, grpc_port: int) -> tuple[int, int]:
+    if not (0 <= http_port < 2**16 and 0 <= grpc_port < 2**16):
+        raise Invalid(f"the ports {http_port} and {grpc_port} must be from 0 to 65535")
+    return http_port, grpc_port
+
+
+def to_host(host: str) -> str:
+    if not _HOST.fullmatch(host):
+        raise Invalid(f"the host {host[:80]!r} is neither a DNS name nor an IP address")
+    return host
+
+
+def to_profile(memory: int, capabilities: Collection[str], address: Address, shared: bool) -> Profile:
     return Profile(
         validation.memory("the replica's memory", memory),
         frozenset(validation.words("capabilities", capabilities, limits.CAPABILITIES)),
-        address,
+        Address(to_host(address.host), *to_ports(address.http_port, address.grpc_port)),
         shared,
-        validation.labels("labels", labels),
     )
 
 
 def distinct(holdings: Sequence[Holding]) -> tuple[Holding, ...]:
-    if any(not 0 < holding.version < _HIGHEST_ORDINAL for holding in holdings):
-        raise Invalid(f"a model's version must be from 1 to {_HIGHEST_ORDINAL - 1}")
     return tuple({(holding.definition.name, holding.version): holding for holding in holdings}.values())
 
 
@@ -85,12 +88,20 @@ def _resources(replica: Replica) -> pb.ServerReplicaResources:
     return pb.ServerReplicaResources(
         replicaIdx=replica.id.ordinal,
         totalMemoryBytes=profile.memory,
-        availableMemoryBytes=max(0, replica.free_memory),
+        availableMemoryBytes=max(0, replica.room.memory),
         numLoadedModels=replica.loaded,
         capabilities=sorted(profile.capabilities),
-        labels=dict(profile.labels),
+        labels=profile.labels,
         admission=_ADMISSIONS[replica.admission],
         host=profile.address.host,
         httpPort=profile.address.http_port,
         grpcPort=profile.address.grpc_port,
+        gpus=(
+            pb.Gpu(totalMemoryBytes=total, availableMemoryBytes=max(0, free))
+            for total, free in zip(profile.gpus, replica.room.gpus, strict=True)
+        ),
+        totalMillicpus=profile.workshop.millicpus if profile.workshop else 0,
+        availableMillicpus=max(0, replica.room.millicpus),
+        runsJobs=profile.workshop is not None,
+        numWorkers=len(replica.seats),
     )

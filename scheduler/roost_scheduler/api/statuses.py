@@ -1,19 +1,24 @@
 """The state of models, as messages."""
 
+from collections.abc import Callable
+from functools import partial
+
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api.models import fill_shown_model
 from roost_scheduler.core.definitions import Admission, Kind
+from roost_scheduler.core.models.objects import Copy, Model, ModelState, Phase, Version
 from roost_scheduler.core.models.status import is_rolled_out, status_of
-from roost_scheduler.core.objects import Copy, Model, ModelState, Phase, Version
 from roost_scheduler.core.outcome import Unknown
-from roost_scheduler.core.placement.verdicts import judge
+from roost_scheduler.core.placement.verdicts import Objection, judge, objection_to
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 
 _STATES = {state: pb.ModelStatus.ModelState.Value(state) for state in ModelState}
 _COPY_STATES = {
+    Phase.RESERVED: pb.ModelReplicaStatus.LoadRequested,
     Phase.LOADING: pb.ModelReplicaStatus.Loading,
     Phase.LOADED: pb.ModelReplicaStatus.Available,
     Phase.FAILED: pb.ModelReplicaStatus.LoadFailed,
@@ -55,10 +60,14 @@ def explanation(state: State, name: str) -> control_pb2.Explanation:
         for copy in version.copies:
             server, ordinal = copy.replica.id
             detail = message.copies.add(version=version.number, server=server, replica=ordinal)
+            detail.gpus.extend(copy.booking.devices)
             detail.failed_attempts = copy.failures
             _fill_copy(detail.status, copy)
     if not model.deleted:
-        _fill_fits(message, state, model.newest)
+        newest = model.newest
+        if newest in state.waiting and newest.retry_at > state.now:
+            set_time(message.next_retry, newest.retry_at)
+        fill_fits(message, state, newest.minimum, partial(objection_to, newest), lambda each: newest.key in each.copies)
     return message
 
 
@@ -66,15 +75,15 @@ def set_time(timestamp: Timestamp, time: float) -> None:
     timestamp.seconds, timestamp.nanos = int(time), int(time % 1 * 1e9)
 
 
-def _fill_fits(message: control_pb2.Explanation, state: State, version: Version) -> None:
-    if version in state.waiting and version.retry_at > state.now:
-        set_time(message.next_retry, version.retry_at)
+def fill_fits(
+    message: control_pb2.Explanation, state: State, need: int, objection: Objection, holds: Callable[[Replica], bool]
+) -> None:
     for name, server in sorted(state.fleet.servers.items()):
-        verdict = judge(version, server, version.minimum)
+        verdict = judge(server, need, objection)
         fit = message.servers.add(server=name, fits=verdict.fits, reason=verdict.describe())
         for ordinal, replica in sorted(server.replicas.items()):
             refusal = verdict.refusals.get(replica)
-            welcome = "holds a copy" if version.key in replica.copies else "has room"
+            welcome = "holds it" if holds(replica) else "has room"
             fit.replicas.add(replica=ordinal, fits=not refusal, reason=refusal.describe() if refusal else welcome)
 
 
@@ -83,6 +92,8 @@ def _fill_version(message: pb.ModelVersionStatus, state: State, model: Model, ve
     message.version = version.number
     message.serverName = status.server
     message.trafficPercent = status.traffic_percent
+    message.wantedReplicas = version.wanted
+    message.bookedMemoryBytes = version.demand.memory
     summary = message.state
     summary.state = _STATES[status.state]
     summary.reason = status.reason
@@ -103,4 +114,5 @@ def _fill_copy(message: pb.ModelReplicaStatus, copy: Copy) -> None:
     else:
         message.state = _COPY_STATES[copy.phase]
     message.reason = copy.error
+    message.httpPort = copy.address.http_port
     set_time(message.lastChangeTimestamp, copy.since)

@@ -1,13 +1,20 @@
 """Checks on what callers send. Each error names its field."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
+from enum import IntEnum
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
 from roost_common import limits
 from roost_common.words import size
+from roost_scheduler.api import credentials
+from roost_scheduler.core.definitions import Labels
 from roost_scheduler.core.outcome import Invalid
+
+Member = TypeVar("Member", bound=IntEnum)
 
 _TEXT = re.compile(rf"[^\x00-\x1f\x7f]{{1,{limits.LABEL_LENGTH}}}")
 
@@ -35,8 +42,8 @@ def memory(field: str, value: int) -> int:
     return value
 
 
-def small_enough(field: str, message: Message) -> None:
-    if (length := message.ByteSize()) > limits.DEFINITION_BYTES:
+def small_enough(field: str, message: Message, slack: int = 0) -> None:
+    if (length := message.ByteSize()) > limits.DEFINITION_BYTES + slack:
         raise Invalid(f"{field} takes {size(length)}; the limit is {size(limits.DEFINITION_BYTES)}")
 
 
@@ -48,7 +55,28 @@ def words(field: str, values: Collection[str], limit: int) -> tuple[str, ...]:
     return tuple(values)
 
 
-def labels(field: str, values: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+def labels(field: str, values: Mapping[str, str]) -> Labels:
+    if not values:
+        return ()
     words(field, values, limits.LABELS)
     words(field, [value for value in values.values() if value], limits.LABELS)
-    return frozenset(values.items())
+    return tuple(sorted(values.items()))
+
+
+def rate(field: str, value: float) -> float:
+    """A span of time or a queue level. Zero stands for the default."""
+    if value and not (math.isfinite(value) and 0.001 <= value <= 10**9):
+        raise Invalid(f"{field} is {value:g}; it must be from 0.001 to 1000000000, or 0 for the default")
+    return value
+
+
+def member(field: str, options: type[Member], value: int) -> Member:
+    try:
+        return options(value)
+    except ValueError:
+        raise Invalid(f"{field} is {value}, which is none of its values") from None
+
+
+def error_text(text: str) -> str:
+    """What an agent says went wrong, made fit to keep and show."""
+    return credentials.hide(text[: limits.ERROR_LENGTH]) if text else ""

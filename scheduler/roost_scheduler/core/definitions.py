@@ -3,18 +3,21 @@
 The core reads only the fields that it decides on. The rest travels as bytes that the API layer wrote and reads back.
 """
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from roost_scheduler.core.routes import Address
+
+Labels = tuple[tuple[str, str], ...]  # Sorted.
 
 
 class Kind(StrEnum):
     MODEL = "model"
     SERVER = "server"
     EXPERIMENT = "experiment"
+    JOB = "job"
 
 
 class Spec(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -24,6 +27,9 @@ class Spec(Struct, frozen=True, gc=False, omit_defaults=True):
     requirements: tuple[str, ...] = ()
     memory: int = 0
     server: str = ""
+    gpus: int = 0
+    gpu_memory: int = 0
+    selector: Labels = ()
 
 
 class Canary(Struct, frozen=True, gc=False):
@@ -34,6 +40,13 @@ class Canary(Struct, frozen=True, gc=False):
     min_requests: int = 0
 
 
+class Autoscaling(Struct, frozen=True, gc=False):
+    """A field left at zero takes its default."""
+
+    target_queue: float = 0
+    idle_seconds: float = 0
+
+
 class Deployment(Struct, frozen=True, gc=False, omit_defaults=True):
     """How a model is run. Changing it makes no new version."""
 
@@ -42,6 +55,10 @@ class Deployment(Struct, frozen=True, gc=False, omit_defaults=True):
     max_replicas: int = 0
     log_payloads: bool = False
     canary: Canary | None = None
+    autoscaling: Autoscaling | None = None
+    priority: int = 0
+    spread_by: str = ""
+    recreate: bool = False
 
     def bounds_problem(self) -> str | None:
         if self.max_replicas and self.min_replicas > self.max_replicas:
@@ -58,6 +75,11 @@ class ModelDefinition(Struct, frozen=True, gc=False, omit_defaults=True):
     spec: Spec
     deployment: Deployment = Deployment()
     metadata: bytes = b""
+
+    @property
+    def weight(self) -> int:
+        """No less than the bytes that it takes in a message."""
+        return 400 + len(self.spec.content) + len(self.metadata)
 
 
 class ServerDefinition(Struct, frozen=True, gc=False):
@@ -83,7 +105,54 @@ class ExperimentDefinition(Struct, frozen=True, gc=False):
         return [share.model for share in (*self.candidates, self.mirror) if share]
 
 
-Definition = ModelDefinition | ServerDefinition | ExperimentDefinition
+class RestartPolicy(IntEnum):
+    ON_FAILURE = 0
+    NEVER = 1
+    ALWAYS = 2
+    EXIT_CODE = 3
+
+
+class Cleanup(IntEnum):
+    LET_FINISH = 0
+    STOP = 1
+    PURGE = 2
+
+
+class WorkerGroup(Struct, frozen=True, gc=False, omit_defaults=True):
+    name: str
+    count: int
+    memory: int
+    millicpus: int
+    grace_seconds: int
+    content: bytes = b""
+    leader: bool = False
+    restart_policy: RestartPolicy = RestartPolicy.ON_FAILURE
+    gpus: int = 0
+    image: str = ""
+    selector: Labels = ()
+    server: str = ""
+
+
+class Elastic(Struct, frozen=True, gc=False):
+    min_workers: int
+    max_workers: int
+    target_queue: float = 0
+
+
+class JobDefinition(Struct, frozen=True, gc=False, omit_defaults=True):
+    name: str
+    groups: tuple[WorkerGroup, ...]
+    backoff_limit: int
+    elastic: Elastic | None = None
+    deadline_seconds: int | None = None
+    ttl_seconds: int | None = None
+    suspend: bool | None = None  # None leaves a job as it is.
+    priority: int = 0
+    cleanup: Cleanup = Cleanup.LET_FINISH
+    content: bytes = b""
+
+
+Definition = ModelDefinition | ServerDefinition | ExperimentDefinition | JobDefinition
 
 
 class ReplicaId(NamedTuple):
@@ -94,6 +163,16 @@ class ReplicaId(NamedTuple):
         return f"{self.server}/{self.ordinal}"
 
 
+class Workshop(Struct, frozen=True):
+    """What a replica offers to jobs."""
+
+    millicpus: int = 0
+    images: tuple[str, ...] = ()
+    host: str = ""
+    machine: str = ""
+    lease_seconds: float = 0
+
+
 class Profile(Struct, frozen=True):
     """What a replica offers."""
 
@@ -101,7 +180,9 @@ class Profile(Struct, frozen=True):
     capabilities: frozenset[str]
     address: Address
     shared: bool = True
-    labels: frozenset[tuple[str, str]] = frozenset()
+    labels: dict[str, str] = field(default_factory=dict)
+    gpus: tuple[int, ...] = ()  # The memory of each.
+    workshop: Workshop | None = None
 
 
 class Admission(StrEnum):

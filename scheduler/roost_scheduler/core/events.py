@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from roost_scheduler.core.definitions import Admission, Definition, Kind, ModelDefinition, Profile, ReplicaId
+from roost_scheduler.core.definitions import (
+    Admission,
+    Definition,
+    Kind,
+    ModelDefinition,
+    Profile,
+    ReplicaId,
+    WorkerGroup,
+)
 from roost_scheduler.core.routes import GatewayEvent
 
 # From users
@@ -13,7 +21,7 @@ from roost_scheduler.core.routes import GatewayEvent
 
 class Apply(Struct, frozen=True):
     definitions: tuple[Definition, ...]
-    dry_run: bool = False
+    rerun: bool = False
 
 
 class Delete(Struct, frozen=True):
@@ -29,6 +37,11 @@ class Rollback(Struct, frozen=True):
     model: str
 
 
+class Suspend(Struct, frozen=True):
+    job: str
+    suspended: bool
+
+
 class Admit(Struct, frozen=True):
     """Cordons, drains or reopens one replica, or with no ordinal a whole server."""
 
@@ -36,6 +49,8 @@ class Admit(Struct, frozen=True):
     ordinal: int | None
     admission: Admission
 
+
+UserEvent = Apply | Delete | Scale | Rollback | Suspend | Admit
 
 # From agents. A session is one stream; its number is never used again.
 
@@ -50,6 +65,14 @@ class Condition(Enum):
     UNLOADING = auto()
     UNLOADED = auto()
     UNLOAD_FAILED = auto()
+    NEEDS_ROOM = auto()
+
+
+class WorkerCondition(Enum):
+    RUNNING = auto()
+    EXITED = auto()
+    UNSTARTABLE = auto()
+    LOST = auto()
 
 
 class Holding(NamedTuple):
@@ -57,6 +80,9 @@ class Holding(NamedTuple):
     version: int
     ticket: int = 0
     condition: Condition = Condition.LOADED
+    memory: int = 0
+    gpus: tuple[int, ...] = ()
+    ports: tuple[int, int] | None = None
 
 
 class Report(NamedTuple):
@@ -65,6 +91,23 @@ class Report(NamedTuple):
     ticket: int | None  # Seldon's agents have none.
     condition: Condition
     error: str = ""
+    memory: int = 0
+    ports: tuple[int, int] | None = None  # If the copy does not serve on its replica's own.
+
+
+class WorkerReport(NamedTuple):
+    worker: int
+    condition: WorkerCondition
+    exit_code: int = 0
+    error: str = ""
+    master_port: int = 0
+    queue: float | None = None
+
+
+class WorkerHolding(NamedTuple):
+    report: WorkerReport
+    group: WorkerGroup
+    gpus: tuple[int, ...] = ()
 
 
 class Hello(Struct, frozen=True):
@@ -72,12 +115,15 @@ class Hello(Struct, frozen=True):
     session: int
     profile: Profile
     holdings: tuple[Holding, ...] = ()
+    workers: tuple[WorkerHolding, ...] = ()
+    cached: tuple[tuple[str, int], ...] = ()
 
 
 class Reported(Struct, frozen=True):
     replica: ReplicaId
     session: int
     reports: tuple[Report, ...]
+    workers: tuple[WorkerReport, ...] = ()
 
 
 class Leaving(Struct, frozen=True):
@@ -90,11 +136,19 @@ class Disconnected(Struct, frozen=True):
     session: int
 
 
+SessionEvent = Reported | Leaving | Disconnected
+
 # From the scheduler itself
+
+
+class Wake(Struct, frozen=True):
+    """A request is waiting at a gateway."""
+
+    model: str
 
 
 class Stalled(Struct, frozen=True):
     """The scheduler did not run for so long that its agents will have hung up."""
 
 
-Event = Apply | Delete | Scale | Rollback | Admit | Hello | Reported | Leaving | Disconnected | Stalled | GatewayEvent
+Event = UserEvent | Hello | SessionEvent | Wake | Stalled | GatewayEvent

@@ -4,8 +4,13 @@ from collections.abc import Iterable
 from itertools import count
 
 from roost_scheduler.core import commands, events, recovery, routes
-from roost_scheduler.core.models import canary, catalog, copies, rollout
+from roost_scheduler.core.jobs import catalog as jobs
+from roost_scheduler.core.jobs import runs, workers
+from roost_scheduler.core.jobs.objects import Seat
+from roost_scheduler.core.models import catalog, copies, moves, rollout, scaling
+from roost_scheduler.core.models.objects import Copy
 from roost_scheduler.core.outcome import Applied, Outcome
+from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.records import FIRST_ERA, Record
 from roost_scheduler.core.servers import pools, replicas
 from roost_scheduler.core.state import State
@@ -33,10 +38,12 @@ class Core:
                 _from_agent(state, event)
             case events.Hello():
                 replicas.join(state, event)
-            case events.Apply() | events.Delete() | events.Scale() | events.Rollback() | events.Admit():
-                applied = _from_user(state, event)
+            case events.Wake():
+                scaling.wake(state, event.model)
             case events.Stalled():
                 recovery.await_agents(state, set(state.fleet.replicas))
+            case _ if isinstance(event, events.UserEvent):
+                applied = _from_user(state, event)
             case _:
                 _from_gateway(state, event)
         return applied
@@ -45,15 +52,34 @@ class Core:
         """Acts on what the events changed and on what is due. If work is left over, the deadline is now."""
         state = self.state
         state.now = now
-        while work and (state.timers.fire_next(state, now) or _reconcile_next(state)):
+        while work and (state.timers.fire_next(state, now) or _fill_next_clearing(state) or _reconcile_next(state)):
             work -= 1
+        runs.settle(state)
+        moves.plan_round(state)
         rollout.store_unreconciled(state)
         experiments.route_stale(state)
         gateways.publish(state)
         replicas.finish_drains(state)
+        if state.waits_reworded:
+            pools.reword_waits(state)
         outcome, state.outcome = state.outcome, Outcome()
-        outcome.deadline = state.timers.next_deadline if work else now
+        is_done = work and not (state.stale or state.clearing or state.waiting.has_calls)
+        outcome.deadline = state.timers.next_deadline if is_done else now
         return outcome
+
+
+def _fill_next_clearing(state: State) -> bool:
+    """Starts what was waiting for room that has now been cleared."""
+    if not state.clearing:
+        return False
+    replica, _ = state.clearing.popitem()
+    for occupant in list(replica.promised):
+        if isinstance(occupant, Seat) and occupant.worker.job:
+            state.jobs.stale[occupant.worker.job] = None
+        elif isinstance(occupant, Copy) and ledger.is_clear(occupant):
+            copies.load(state, occupant)
+            state.announce(occupant.version)
+    return True
 
 
 def _reconcile_next(state: State) -> bool:
@@ -68,9 +94,7 @@ def _reconcile_next(state: State) -> bool:
     return True
 
 
-def _from_user(
-    state: State, event: events.Apply | events.Delete | events.Scale | events.Rollback | events.Admit
-) -> list[Applied]:
+def _from_user(state: State, event: events.UserEvent) -> list[Applied]:
     match event:
         case events.Apply():
             return commands.apply(state, event)
@@ -78,6 +102,8 @@ def _from_user(
             return [catalog.scale(state, event.model, event.replicas)]
         case events.Rollback():
             return [catalog.roll_back(state, event.model)]
+        case events.Suspend():
+            return [jobs.suspend(state, event.job, event.suspended)]
         case events.Delete():
             commands.delete(state, event)
         case events.Admit():
@@ -85,13 +111,15 @@ def _from_user(
     return []
 
 
-def _from_agent(state: State, event: events.Reported | events.Leaving | events.Disconnected) -> None:
+def _from_agent(state: State, event: events.SessionEvent) -> None:
     if (replica := replicas.in_session(state, event.replica, event.session)) is None:
         return
     match event:
         case events.Reported():
             for report in event.reports:
                 copies.on_report(state, replica, report)
+            for worker_report in event.workers:
+                workers.on_report(state, replica, worker_report)
         case events.Leaving():
             replicas.start_leaving(state, replica)
         case events.Disconnected():
@@ -109,4 +137,4 @@ def _from_gateway(state: State, event: routes.GatewayEvent) -> None:
         case routes.RequestsEnded():
             gateways.requests_ended(state, event)
         case routes.TrafficSeen():
-            canary.on_traffic(state, event.traffic)
+            gateways.traffic_seen(state, event)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from roost_scheduler.core.definitions import Kind, ModelDefinition
+from roost_scheduler.core.definitions import Kind, ModelDefinition, WorkerGroup
+from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.records import Key, Record
 from roost_scheduler.core.routes import Endpoint, Route
 
@@ -55,6 +56,38 @@ class Order(NamedTuple):
     definition: ModelDefinition
     version: int
     ticket: int
+    memory: int = 0
+    sized: bool = False
+    gpus: tuple[int, ...] = ()
+    cache: bool = False
+
+
+# An order to unload that only clears an agent's cache, and needs no answer.
+NO_TICKET = 0
+
+
+class Start(NamedTuple):
+    worker: int
+    job: str
+    attempt: int
+    rank: int
+    world_size: int
+    group: WorkerGroup
+    gpus: tuple[int, ...]
+    master: tuple[str, int]  # With port 0, the agent chooses one.
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    worker: int
+
+
+@dataclass(frozen=True, slots=True)
+class Purge:
+    worker: int
+
+
+WorkerOrder = Start | Stop | Purge
 
 
 class Note(NamedTuple):
@@ -76,6 +109,7 @@ class Outcome:
 
     # For agents, by session
     orders: defaultdict[int, list[Order]] = field(default_factory=lambda: defaultdict(list))
+    worker_orders: defaultdict[int, list[WorkerOrder]] = field(default_factory=lambda: defaultdict(list))
     displaced: list[int] = field(default_factory=list)
     drained: dict[int, bool] = field(default_factory=dict)  # True if no model was left behind.
 
@@ -84,10 +118,11 @@ class Outcome:
     routes: dict[str, Route | None] = field(default_factory=dict)
     unrouted: list[Endpoint] = field(default_factory=list)  # Each awaits RequestsEnded.
 
-    # For subscribers: whose status may have changed. A model comes with its newest version.
+    # For subscribers: whose status may have changed. Each comes with what is needed to tell of it once it has gone.
     models: dict[str, int] = field(default_factory=dict)
-    servers: dict[str, int] = field(default_factory=dict)
-    experiments: dict[str, int] = field(default_factory=dict)
+    servers: dict[str, None] = field(default_factory=dict)
+    experiments: dict[str, None] = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
 
     deadline: float | None = None  # When to settle again, even if nothing happens.

@@ -1,14 +1,18 @@
 """What outlives the scheduler. These types are the store's format: a new field needs a default."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from roost_scheduler.core.definitions import (
     Admission,
     ExperimentDefinition,
+    JobDefinition,
     ModelDefinition,
     ReplicaId,
     ServerDefinition,
     Spec,
+    WorkerGroup,
 )
 from roost_scheduler.core.routes import Address
 
@@ -27,11 +31,14 @@ class _Record(Struct, frozen=True, gc=False, omit_defaults=True, tag=True):
 class VersionRecord(Struct, frozen=True, gc=False, omit_defaults=True):
     number: int
     definition: ModelDefinition
+    count: int
     # Where requests go. It keeps the gateways' table whole across a restart, and counts for nothing else.
-    routed_to: tuple[ReplicaId, ...] = ()
+    routed_to: tuple[tuple[ReplicaId, Address], ...] = ()
     adopted_on: str = ""
     canary_step: int | None = None
     rejection: str = ""
+    size: int = 0
+    measured: bool = False
 
 
 class ModelRecord(_Record, frozen=True):
@@ -58,7 +65,6 @@ class ExperimentRecord(_Record, frozen=True):
 
 class ReplicaRecord(_Record, frozen=True):
     replica: ReplicaId
-    address: Address
     era: int
     connected: bool
 
@@ -73,4 +79,61 @@ class GatewayRecord(_Record, frozen=True):
     name: str
 
 
-Record = ModelRecord | Tombstone | ServerRecord | ExperimentRecord | ReplicaRecord | CordonRecord | GatewayRecord
+class Stage(StrEnum):
+    """Of a worker."""
+
+    RESERVED = "Reserved"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    ENDED = "Ended"
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    STOPPED = "stopped"
+    UNSTARTABLE = "unstartable"
+    LOST = "lost"
+
+
+class WorkerRecord(Struct, frozen=True, gc=False):
+    id: int
+    rank: int
+    group: WorkerGroup
+    replica: ReplicaId
+    machine: str
+    lease: float
+    gpus: tuple[int, ...]
+    stage: Stage
+    ending: Ending | None
+    exit_code: int
+    error: str
+    lapses_at: float | None
+
+
+class RunRecord(Struct, frozen=True, gc=False):
+    number: int
+    started_at: float
+    count: int
+    attempt: int
+    failures: int
+    restart_at: float
+    interruption: str
+    halting: bool
+    master: tuple[str, int] | None
+    result: str | None
+    verdict: str
+    finished_at: float
+
+
+class JobRecord(_Record, frozen=True):
+    definition: JobDefinition
+    run: RunRecord
+    gang: tuple[WorkerRecord, ...] = ()
+    former: tuple[WorkerRecord, ...] = ()
+    deleted: bool = False
+
+
+Record = (
+    ModelRecord | Tombstone | ServerRecord | ExperimentRecord | ReplicaRecord | CordonRecord | GatewayRecord | JobRecord
+)

@@ -4,34 +4,40 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from roost_scheduler.core.definitions import ReplicaId
+from roost_scheduler.core.jobs import storage
 from roost_scheduler.core.models import catalog
-from roost_scheduler.core.objects import Model, Trial, Version
+from roost_scheduler.core.models.objects import Model, Trial, Version
+from roost_scheduler.core.placement.resources import copy_demand
 from roost_scheduler.core.records import (
     CordonRecord,
     ExperimentRecord,
     GatewayRecord,
+    JobRecord,
     ModelRecord,
     Record,
     ReplicaRecord,
     ServerRecord,
     Tombstone,
 )
+from roost_scheduler.core.routes import Address
 from roost_scheduler.core.servers import replicas
-from roost_scheduler.core.state import Gateway, Recovery, State
+from roost_scheduler.core.state import Recovery, State
 from roost_scheduler.core.traffic import absences, experiments, gateways, routing
+from roost_scheduler.core.traffic.objects import Gateway
 
 GRACE = 10
 
 
 def restore(state: State, records: Iterable[Record]) -> None:
-    routed: defaultdict[ReplicaId, list[Version]] = defaultdict(list)
-    tombstones = []
-    for record in records:
+    routed: defaultdict[ReplicaId, dict[Version, Address]] = defaultdict(dict)
+    for record in sorted(records, key=_age):
         match record:
             case ModelRecord():
                 _restore_model(state, record, routed)
             case Tombstone():
-                tombstones.append(record)
+                catalog.remember(state, record)
+            case JobRecord():
+                storage.restore(state, record)
             case ExperimentRecord():
                 experiments.add(state, record.definition)
             case ServerRecord():
@@ -43,8 +49,6 @@ def restore(state: State, records: Iterable[Record]) -> None:
             case GatewayRecord():
                 state.routing.gateways[record.name] = Gateway(record.name, acked=0)
                 gateways.left(state, record.name)
-    for tombstone in sorted(tombstones, key=lambda tombstone: tombstone.time):
-        catalog.remember(state, tombstone)
     await_agents(state, {record.replica for record in state.known_replicas.values() if record.connected})
     _restore_routes(state, routed)
 
@@ -58,26 +62,34 @@ def await_agents(state: State, awaited: set[ReplicaId]) -> None:
     state.timers.set(recovery, state.now + GRACE, replicas.end_recovery)
 
 
-def _restore_model(state: State, record: ModelRecord, routed: defaultdict[ReplicaId, list[Version]]) -> None:
+def _age(record: Record) -> float:
+    """The oldest tombstone is the next to be forgotten, and the oldest job the next to run."""
+    if isinstance(record, JobRecord):
+        return record.run.started_at
+    return record.time if isinstance(record, Tombstone) else 0
+
+
+def _restore_model(state: State, record: ModelRecord, routed: defaultdict[ReplicaId, dict[Version, Address]]) -> None:
     model = Model(record.versions[0].definition.name, [], record.era, previous=record.previous, stored=record)
     for stored in record.versions:
         version = catalog.new_version(state, stored.definition, stored.number, stored.adopted_on)
+        version.count, version.size, version.measured = stored.count, stored.size, stored.measured
+        version.demand = copy_demand(stored.definition, stored.adopted_on, stored.size)
         if stored.canary_step is not None:
             version.trial = Trial(stored.canary_step, rejection=stored.rejection)
         if stored.number == record.live:
             model.live = version
-        for replica in stored.routed_to:
-            routed[replica].append(version)
+        for replica, address in stored.routed_to:
+            routed[replica][version] = address
         model.versions.append(version)
     state.models[model.name] = model
     state.revisit(model.newest)
 
 
-def _restore_routes(state: State, routed: dict[ReplicaId, list[Version]]) -> None:
+def _restore_routes(state: State, routed: dict[ReplicaId, dict[Version, Address]]) -> None:
     """The table is whole before the first gateway asks for it."""
     for replica, versions in routed.items():
-        if known := state.known_replicas.get(replica):
-            absences.begin(state, replica, known.address, versions)
+        absences.begin(state, replica, versions)
     for model in state.models.values():
         routing.route_model(state, model)
     experiments.route_stale(state)

@@ -9,13 +9,18 @@ from itertools import count
 
 from roost_common import limits
 from roost_scheduler.core.definitions import Kind, ReplicaId
-from roost_scheduler.core.objects import Absence, Copy, Experiment, Model, Replica, Version
+from roost_scheduler.core.jobs.objects import Jobs
+from roost_scheduler.core.models.objects import Absence, Copy, Model, Version
 from roost_scheduler.core.outcome import Note, Outcome
 from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.placement.waiting import Waiting
 from roost_scheduler.core.records import ReplicaRecord, Tombstone
-from roost_scheduler.core.routes import Endpoint, Route
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.timers import Timers
+from roost_scheduler.core.traffic.objects import Experiments, Routing
+
+# A status has the whole of a long error. The whole history must fit in one message.
+NOTE_LENGTH = 1000
 
 
 @dataclass(slots=True, eq=False)
@@ -28,41 +33,13 @@ class Recovery:
 
 
 @dataclass(slots=True, eq=False)
-class Gateway:
-    name: str
-    acked: int
-    stuck: bool = False  # It fell behind for too long, and is not waited for until it catches up.
+class Moves:
+    """Reasons to move copies that have not been looked into yet."""
 
-
-@dataclass(slots=True, eq=False)
-class Publication:
-    """A revision of the routes, and what waits for the gateways to take it up."""
-
-    revision: int
-    time: float
-    waiters: list[Version | Copy | Experiment]
-
-
-@dataclass(slots=True, eq=False)
-class Routing:
-    table: dict[str, Route] = field(default_factory=dict)
-    revision: int = 0
-    applied: int = 0  # The newest revision that every gateway worth waiting for has taken up.
-    gateways: dict[str, Gateway] = field(default_factory=dict)
-    unpublished: list[Version | Copy | Experiment] = field(default_factory=list)
-    published: deque[Publication] = field(default_factory=deque)
-    finishing: dict[Endpoint, Copy] = field(default_factory=dict)  # Out of the routes, with requests in flight.
-
-    def reaches(self, routed: Version | Experiment) -> bool:
-        return routed.routed_at is not None and routed.routed_at <= self.applied
-
-
-@dataclass(slots=True, eq=False)
-class Experiments:
-    by_name: dict[str, Experiment] = field(default_factory=dict)
-    by_default: dict[str, Experiment] = field(default_factory=dict)
-    by_model: dict[str, dict[Experiment, None]] = field(default_factory=dict)
-    stale: dict[Experiment, None] = field(default_factory=dict)
+    newcomers: dict[Replica, float] = field(default_factory=dict)  # With the end of their probation.
+    room_changed: bool = False
+    waiters: list[Version] = field(default_factory=list)
+    under_way: list[Copy] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
@@ -70,23 +47,30 @@ class State:
     now: float
     era: int
     tickets: Iterator[int]
-    serials: Iterator[int] = field(default_factory=count)
+    serials: Iterator[int] = field(default_factory=lambda: count(1))
 
     models: dict[str, Model] = field(default_factory=dict)
     tombstones: OrderedDict[str, Tombstone] = field(default_factory=OrderedDict)
     experiments: Experiments = field(default_factory=Experiments)
+    jobs: Jobs = field(default_factory=Jobs)
 
     fleet: Fleet = field(default_factory=Fleet)
     known_replicas: dict[ReplicaId, ReplicaRecord] = field(default_factory=dict)
     absences: dict[ReplicaId, Absence] = field(default_factory=dict)
-    leaving: dict[Replica, None] = field(default_factory=dict)  # Their agents await the end of a drain.
     recovery: Recovery | None = None
     routing: Routing = field(default_factory=Routing)
 
-    stale: OrderedDict[str, None] = field(default_factory=OrderedDict)  # Models to reconcile, by name.
-    edited: dict[Model, None] = field(default_factory=dict)  # They must be stored in this batch, reconciled or not.
+    # What needs attention. Dictionaries serve as sets that keep their order, so that a run can be replayed.
+    stale: OrderedDict[str, None] = field(default_factory=OrderedDict)  # Models to reconcile.
+    edited: dict[Model, None] = field(default_factory=dict)  # To be stored in this batch, reconciled or not.
+    unwatched: dict[str, None] = field(default_factory=dict)  # Models that cannot scale in for lack of reports.
+    leaving: dict[Replica, None] = field(default_factory=dict)  # Their agents await the end of a drain.
+    clearing: dict[Replica, None] = field(default_factory=dict)  # Room that was promised may be free now.
+    waits_reworded: bool = False
     waiting: Waiting = field(default_factory=Waiting)
+    moves: Moves = field(default_factory=Moves)
     timers: Timers[State] = field(default_factory=Timers)
+
     history: deque[Note] = field(default_factory=lambda: deque(maxlen=limits.EVENTS))
     outcome: Outcome = field(default_factory=Outcome)
 
@@ -99,7 +83,11 @@ class State:
         if model := self.models.get(version.name):
             self.outcome.models[model.name] = model.newest.number
 
+    def is_held(self, version: Version) -> bool:
+        """Whether its copies may be on replicas that have not yet had the time to reconnect."""
+        return self.recovery is not None and version.serial < self.recovery.first_serial
+
     def note(self, kind: Kind, name: str, reason: str, message: str, *, warning: bool = False) -> None:
-        note = Note(self.now, kind, name, reason, message, warning)
+        note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning)
         self.history.append(note)
         self.outcome.notes.append(note)

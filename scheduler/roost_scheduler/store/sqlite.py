@@ -66,14 +66,24 @@ class Store:
 
     def commit(self, writes: Mapping[Key, Record | None]) -> None:
         """All of the writes reach the disk, or none."""
-        rows = [(*key, body := _encode(record), zlib.crc32(body)) for key, record in writes.items() if record]
+        rows = [(*key, body := _encode(record), _checksum(*key, body)) for key, record in writes.items() if record]
+        with self._writing():
+            self._connection.executemany(_UPSERT, rows)
+            if len(rows) < len(writes):
+                gone = [key for key, record in writes.items() if record is None]
+                self._connection.executemany("DELETE FROM records WHERE kind = ? AND name = ?", gone)
+
+    def probe(self) -> None:
+        """Raises if even the smallest write fails."""
+        with self._writing():
+            self._connection.execute("UPDATE meta SET used = used + 1")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         self._opening = None
         try:
             with self._connection:
-                self._connection.executemany(_UPSERT, rows)
-                if len(rows) < len(writes):
-                    gone = [key for key, record in writes.items() if record is None]
-                    self._connection.executemany("DELETE FROM records WHERE kind = ? AND name = ?", gone)
+                yield
         except sqlite3.Error as error:
             raise StoreError(f"cannot write to the store: {error}") from None
 
@@ -102,8 +112,12 @@ def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
 
 
+def _checksum(kind: str, name: str, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(f"{kind}/{name}".encode()))
+
+
 def _checked(kind: str, name: str, body: bytes, checksum: int) -> Record:
-    if zlib.crc32(body) != checksum:
+    if _checksum(kind, name, body) != checksum:
         raise ValueError(f"the record of {kind} {name!r} fails its checksum")
     record: Record = _decode(body)
     return record

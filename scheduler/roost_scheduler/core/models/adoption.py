@@ -7,24 +7,31 @@ from msgspec.structs import replace
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Condition, Holding
 from roost_scheduler.core.models import catalog, copies
-from roost_scheduler.core.objects import Replica, Version
+from roost_scheduler.core.models.objects import Version
 from roost_scheduler.core.records import NO_USER_ERA
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
+
+# A version is 32 bits on the wire, and an adopted one must leave room for its successors.
+HIGHEST_ADOPTED = 2**31
 
 
 def take_stock(state: State, replica: Replica, holdings: Iterable[Holding], *, trusted: bool) -> None:
     """A replica is trusted when it may know better than the store: it is new to it, or the store was restored."""
     for holding in sorted(holdings, key=lambda holding: holding.version):
-        if trusted and holding.condition is Condition.LOADED and _is_news(state, holding):
-            _adopt(state, replica, holding)
+        if trusted and holding.condition is Condition.LOADED and 0 < holding.version <= HIGHEST_ADOPTED:
+            if _is_news(state, holding):
+                _adopt(state, replica, holding)
+            else:
+                _renumber(state, holding)
         known = _known_version(state, holding)
         version = known or copies.stray(holding.definition, holding.version)
-        copy = copies.take_over(state, version, replica, holding.condition, holding.ticket)
+        copy = copies.take_over(state, version, replica, holding)
         if not known:
             copies.retire(state, copy)
-        elif trusted and version.adopted_on and not version.retired:
+        elif trusted and not version.retired and (model := state.models[version.name]).era < state.era:
             _keep_every_copy(version)
-            catalog.edited(state, state.models[version.name])
+            catalog.edited(state, model)
 
 
 def _is_news(state: State, holding: Holding) -> bool:
@@ -44,6 +51,16 @@ def _adopt(state: State, replica: Replica, holding: Holding) -> None:
     state.note(Kind.MODEL, model.name, "Adopted", f"version {holding.version}, found on {replica.id}")
 
 
+def _renumber(state: State, holding: Holding) -> None:
+    """A user got to a new or restored store before the agents did, and asked for what they serve already."""
+    model = catalog.current(state, holding.definition.name)
+    if model is None or any(version.loaded for version in model.versions):
+        return
+    wanted = model.newest
+    if holding.version > wanted.number and holding.definition.spec == wanted.definition.spec:
+        catalog.edited(state, catalog.add_version(state, wanted.definition, holding.version))
+
+
 def _known_version(state: State, holding: Holding) -> Version | None:
     if model := state.models.get(holding.definition.name):
         for version in model.versions:
@@ -53,9 +70,10 @@ def _known_version(state: State, holding: Holding) -> Version | None:
 
 
 def _keep_every_copy(version: Version) -> None:
-    """An agent knows the count from when it loaded the model, which may have been scaled up since."""
+    """The model may have been scaled up since its count was backed up, or was sent to this agent."""
     deployment, found = version.definition.deployment, len(version.loaded)
-    if found > deployment.replicas:
+    if found > version.count:
         maximum = deployment.max_replicas and max(deployment.max_replicas, found)
         deployment = replace(deployment, replicas=found, max_replicas=maximum)
         version.definition = replace(version.definition, deployment=deployment)
+        version.count = found

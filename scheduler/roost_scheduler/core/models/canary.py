@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import sqrt
 
 from roost_scheduler.core.definitions import Canary, Kind
-from roost_scheduler.core.objects import Model, Tally, Trial, Version
+from roost_scheduler.core.models.objects import Model, Tally, Trial, Version
 from roost_scheduler.core.routes import Traffic
 from roost_scheduler.core.state import State
 

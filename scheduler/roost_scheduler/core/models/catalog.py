@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from roost_common import limits
 from roost_common.words import count
 from roost_scheduler.core.definitions import Kind, ModelDefinition
-from roost_scheduler.core.models import canary, rollout
-from roost_scheduler.core.objects import Model, Trial, Version
+from roost_scheduler.core.models import canary, copies, rollout, scaling
+from roost_scheduler.core.models.objects import Model, Trial, Version
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid, Unknown
-from roost_scheduler.core.placement.resources import demand_of
+from roost_scheduler.core.placement.resources import copy_demand
 from roost_scheduler.core.records import Tombstone
 from roost_scheduler.core.state import State
 
@@ -28,7 +28,7 @@ def last_version(state: State, name: str) -> int:
     return tombstone.version if (tombstone := state.tombstones.get(name)) else 0
 
 
-def preview(state: State, definition: ModelDefinition) -> Applied:
+def _preview(state: State, definition: ModelDefinition) -> Applied:
     name = definition.name
     model, last = current(state, name), last_version(state, name)
     if model is None:
@@ -40,7 +40,7 @@ def preview(state: State, definition: ModelDefinition) -> Applied:
 
 
 def apply(state: State, definition: ModelDefinition, *, with_canary: bool = True) -> Applied:
-    applied = preview(state, definition)
+    applied = _preview(state, definition)
     if applied.version > last_version(state, definition.name):
         model = add_version(state, definition, applied.version)
         is_new_content = model.live is not None and model.live.definition.spec != definition.spec
@@ -58,11 +58,19 @@ def apply(state: State, definition: ModelDefinition, *, with_canary: bool = True
 
 
 def scale(state: State, name: str, replicas: int) -> Applied:
-    definition = _require(state, name).newest.definition
+    model = _require(state, name)
+    definition = model.newest.definition
     deployment = replace(definition.deployment, replicas=replicas)
     if problem := deployment.bounds_problem():
         raise Invalid(f"{name}: {problem}")
-    return apply(state, replace(definition, deployment=deployment))
+    applied = apply(state, replace(definition, deployment=deployment))
+    if all(version.count == replicas for version in model.versions if not version.retired):
+        return applied
+    for version in model.versions:  # The planner had moved the count.
+        version.count = replicas
+    scaling.restart_review(state, model)
+    edited(state, model)
+    return applied._replace(change=Change.CHANGED)
 
 
 def roll_back(state: State, name: str) -> Applied:
@@ -103,6 +111,8 @@ def add_version(state: State, definition: ModelDefinition, number: int, adopted_
     name = definition.name
     version = new_version(state, definition, number, adopted_on)
     if model := current(state, name):
+        if definition.deployment.autoscaling:  # Even a sleeping model's update is loaded once, to see that it works.
+            version.count = max(1, scaling.count_for(definition.deployment, model.live or model.newest))
         _supersede(state, model)
         model.versions.append(version)
         return model
@@ -114,8 +124,10 @@ def add_version(state: State, definition: ModelDefinition, number: int, adopted_
 
 
 def new_version(state: State, definition: ModelDefinition, number: int, adopted_on: str) -> Version:
-    demand = demand_of(definition.spec, adopted_on)
-    return Version(number, definition, demand, next(state.serials), adopted_on, noted_at=state.now)
+    demand, replicas = copy_demand(definition, adopted_on), definition.deployment.replicas
+    return Version(
+        number, definition, demand, next(state.serials), replicas, adopted_on, used_at=state.now, noted_at=state.now
+    )
 
 
 def _supersede(state: State, model: Model) -> None:
@@ -131,15 +143,22 @@ def _supersede(state: State, model: Model) -> None:
 
 def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
     newest = model.newest
-    newest.adopted_on, newest.demand = "", demand_of(definition.spec)
+    newest.adopted_on = ""
     # While an update is stuck, scaling has to reach the version that has the traffic.
     if model.live and model.live is not newest and definition.deployment != newest.definition.deployment:
-        model.live.definition = replace(model.live.definition, deployment=definition.deployment)
-    newest.definition = definition
+        _redefine(state, model.live, replace(model.live.definition, deployment=definition.deployment))
+    _redefine(state, newest, definition)
+    scaling.restart_review(state, model)
     if definition.deployment.canary is None:
         canary.abandon(state, newest)
     replicas = count(definition.deployment.replicas, "replica")
     state.note(Kind.MODEL, model.name, "Applied", f"version {newest.number}, {replicas}")
+
+
+def _redefine(state: State, version: Version, definition: ModelDefinition) -> None:
+    version.count = scaling.count_for(definition.deployment, version)
+    version.definition = definition
+    copies.rebook(state, version)
 
 
 def _require(state: State, name: str) -> Model:

@@ -2,11 +2,24 @@
 
 from roost_common import limits
 from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
-from roost_scheduler.core.events import Condition, Report
-from roost_scheduler.core.objects import FAILED, LOADED, LOADING, UNLOADING, WITHDRAWN, Copy, Phase, Replica, Version
+from roost_scheduler.core.events import Condition, Holding, Report
+from roost_scheduler.core.models import caches
+from roost_scheduler.core.models.objects import (
+    FAILED,
+    LOADED,
+    LOADING,
+    RESERVED,
+    UNLOADING,
+    WITHDRAWN,
+    Copy,
+    Phase,
+    Version,
+)
 from roost_scheduler.core.outcome import Order
-from roost_scheduler.core.placement.resources import demand_of
-from roost_scheduler.core.routes import Endpoint
+from roost_scheduler.core.placement import ledger
+from roost_scheduler.core.placement.resources import Room, booking_in, booking_on, copy_demand
+from roost_scheduler.core.routes import Address, Endpoint
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 from roost_scheduler.core.timers import backoff
 
@@ -15,39 +28,64 @@ RETRY_CAP = 30
 REQUEST_PATIENCE = 30
 # A crash takes other models down too, so it is retried more rarely, and forgiven only after a long run.
 CRASH_CAP = 300
+ROOM_CHECK_SECONDS = 5
+SHELTER_SECONDS = 0.25
 
 
-def load(state: State, version: Version, replica: Replica) -> None:
+def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
+    """Books a copy in `room`, which the replica has or will have. The load starts when the room is really there."""
     copy = replica.copies.get(version.key) or _add(state, version, replica)
-    _book(state, copy, version.demand.memory)
+    ledger.book(state, copy, booking_in(room, version.demand, replica.profile), version.standing)
+    copy.sheltered, copy.successor = version.pageable, None
+    if replica.room.covers(copy.booking):
+        load(state, copy)
+    else:
+        _enter(state, copy, RESERVED)
+        replica.promised[copy] = None
+        state.timers.set(copy, state.now + ROOM_CHECK_SECONDS, _check_room)
+    return copy
+
+
+def load(state: State, copy: Copy) -> None:
+    version = copy.version
     _enter(state, copy, LOADING)
     _order(state, copy, next(state.tickets))
     _await_progress(state, copy)
-    state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {replica.id}")
+    state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {copy.replica.id}")
 
 
-def take_over(state: State, version: Version, replica: Replica, condition: Condition, ticket: int) -> Copy:
+def take_over(state: State, version: Version, replica: Replica, holding: Holding) -> Copy:
     """Enters in the ledger a copy that an agent already holds."""
     copy = _add(state, version, replica)
-    copy.ticket = ticket
-    _book(state, copy, version.demand.memory)
-    _enter(state, copy, LOADED if condition is Condition.LOADED else LOADING)
-    if condition is Condition.UNLOADING:
+    copy.ticket = holding.ticket
+    ledger.book(state, copy, booking_on(holding.gpus, version.demand, replica.profile), version.standing)
+    _enter(state, copy, LOADED if holding.condition is Condition.LOADED else LOADING)
+    _locate(copy, holding.ports)
+    _measure(state, copy, holding.memory)
+    if holding.condition is Condition.UNLOADING:
         unload(state, copy)
-    elif condition is Condition.LOADING:
+    elif holding.condition is Condition.LOADING:
         _await_progress(state, copy)
     state.revisit(version)
     return copy
 
 
+def rebook(state: State, version: Version) -> None:
+    """The version's size or its deployment has changed."""
+    version.demand = copy_demand(version.definition, version.adopted_on, version.size)
+    for copy in version.copies:
+        if copy.phase is not FAILED:
+            ledger.book(state, copy, copy.booking._replace(memory=version.demand.memory), version.standing)
+
+
 def stray(definition: ModelDefinition, number: int) -> Version:
     """Stands in for a version that a replica holds and nobody wants."""
-    return Version(number, definition, demand_of(definition.spec), serial=0, retired=True)
+    return Version(number, definition, copy_demand(definition), serial=0, count=0, retired=True)
 
 
 def retire(state: State, copy: Copy) -> None:
     """Gets rid of a copy, its route first."""
-    if copy.phase is FAILED:
+    if copy.phase in (FAILED, RESERVED):
         forget(state, copy)
     elif copy.phase is LOADED and state.routing.gateways:
         _enter(state, copy, WITHDRAWN)
@@ -71,14 +109,17 @@ def let_requests_end(state: State, copy: Copy) -> None:
 def unload(state: State, copy: Copy) -> None:
     _enter(state, copy, UNLOADING)
     copy.ticket, copy.unloads_sent = next(state.tickets), 0
+    version = copy.version
+    copy.to_cache = version.definition.deployment.autoscaling is not None and not (version.retired or copy.failures)
     _send_unload(state, copy)
     state.announce(copy.version)
 
 
 def forget(state: State, copy: Copy) -> None:
     """Strikes a copy from the ledger."""
-    _book(state, copy, 0)
+    ledger.release(state, copy)
     del copy.replica.copies[copy.version.key]
+    copy.replica.weight -= copy.weight
     detach(state, copy)
 
 
@@ -111,6 +152,12 @@ def _on_load_report(state: State, copy: Copy, report: Report) -> None:
         case Condition.LOADED:
             _enter(state, copy, LOADED)
             copy.failures, copy.error = 0, ""
+            _locate(copy, report.ports)
+            _measure(state, copy, report.memory)
+            if copy.sheltered:
+                state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
+        case Condition.NEEDS_ROOM:
+            _on_estimate(state, copy, report.memory)
         case Condition.FAILED:
             _count_failure(state, copy, report.error or "the agent gave no reason")
             _rest(state, copy)
@@ -119,11 +166,55 @@ def _on_load_report(state: State, copy: Copy, report: Report) -> None:
     state.revisit(copy.version)
 
 
+def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
+    version = copy.version
+    if estimate <= copy.booking.memory:
+        _count_failure(state, copy, "the agent asked for no more memory than it had been given")
+        _rest(state, copy)
+        return
+    forget(state, copy)
+    caches.kept(state, version, copy.replica)
+    if not version.size:
+        version.size = estimate
+        # Copies that are loading elsewhere will get the same answer, and must not be booked where it does not fit.
+        version.demand = copy_demand(version.definition, version.adopted_on, estimate)
+
+
+def _locate(copy: Copy, ports: tuple[int, int] | None) -> None:
+    own = copy.replica.profile.address
+    copy.address = Address(own.host, *ports) if ports else own
+
+
+def _measure(state: State, copy: Copy, memory: int) -> None:
+    """The first measurement replaces the estimate, and the largest stands."""
+    version = copy.version
+    memory = min(memory, copy.replica.profile.memory)
+    if memory and (not version.measured or memory > version.size):
+        version.size, version.measured = memory, True
+        rebook(state, version)
+
+
+def _end_shelter(state: State, copy: Copy) -> None:
+    copy.sheltered = False
+    ledger.room_freed(state, copy.replica)
+
+
+def _check_room(state: State, copy: Copy) -> None:
+    if ledger.will_be_clear(copy):
+        state.timers.set(copy, state.now + ROOM_CHECK_SECONDS, _check_room)
+    else:
+        forget(state, copy)
+        state.revisit(copy.version)
+
+
 def _on_unload_report(state: State, copy: Copy, report: Report) -> None:
     version = copy.version
     if report.condition is Condition.UNLOADED:
         _rest(state, copy)
-    elif report.condition is Condition.UNLOAD_FAILED:
+        if copy.to_cache:
+            caches.kept(state, version, copy.replica)
+    elif report.condition is Condition.UNLOAD_FAILED and not copy.unload_refused:
+        copy.unload_refused = True
         if not copy.failures:
             copy.error = report.error
         state.timers.set(copy, state.now + backoff(copy.unloads_sent, RETRY_CAP), _send_unload)
@@ -178,7 +269,7 @@ def _count_failure(state: State, copy: Copy, error: str) -> None:
 def _rest(state: State, copy: Copy) -> None:
     """Nothing of the copy is left on its replica. Its failures are worth keeping while its version is wanted."""
     if copy.failures and not copy.version.retired:
-        _book(state, copy, 0)
+        ledger.release(state, copy)
         _enter(state, copy, FAILED)
     else:
         forget(state, copy)
@@ -186,12 +277,16 @@ def _rest(state: State, copy: Copy) -> None:
 
 def _send_unload(state: State, copy: Copy) -> None:
     copy.unloads_sent += 1
+    copy.unload_refused = False
     _order(state, copy, copy.ticket)
     state.timers.set(copy, state.now + RETRY_CAP, _send_unload)
 
 
 def _add(state: State, version: Version, replica: Replica) -> Copy:
-    copy = replica.copies[version.key] = Copy(version, replica, FAILED, state.now)
+    weight, address = version.definition.weight, replica.profile.address
+    copy = Copy(replica=replica, version=version, phase=FAILED, since=state.now, address=address, weight=weight)
+    replica.copies[version.key] = copy
+    replica.weight += weight
     version.copies.append(copy)
     return copy
 
@@ -201,24 +296,27 @@ def _enter(state: State, copy: Copy, phase: Phase) -> None:
     if copy.phase is WITHDRAWN and state.routing.finishing.get(endpoint := _endpoint(copy)) is copy:
         del state.routing.finishing[endpoint]
     state.timers.cancel(copy)
+    copy.replica.promised.pop(copy, None)
     copy.replica.loaded += (phase is LOADED) - (copy.phase is LOADED)
     copy.phase, copy.since = phase, state.now
-    state.outcome.servers[copy.replica.id.server] = 0
-
-
-def _book(state: State, copy: Copy, memory: int) -> None:
-    if change := memory - copy.booked:
-        copy.booked = memory
-        state.fleet.book(copy.replica, change)
-        if change < 0:
-            state.waiting.room_freed(copy.replica)
+    state.outcome.servers[copy.replica.id.server] = None
 
 
 def _order(state: State, copy: Copy, ticket: int) -> None:
     copy.ticket = ticket
-    order = Order(copy.phase is LOADING, copy.version.definition, copy.version.number, ticket)
+    version, booking = copy.version, copy.booking
+    order = Order(
+        copy.phase is LOADING,
+        version.definition,
+        version.number,
+        ticket,
+        booking.memory,
+        version.size > 0,
+        booking.devices,
+        copy.to_cache,
+    )
     state.outcome.orders[copy.replica.session].append(order)
 
 
 def _endpoint(copy: Copy) -> Endpoint:
-    return Endpoint(copy.version.name, copy.version.number, copy.replica.profile.address)
+    return Endpoint(copy.version.name, copy.version.number, copy.address)

@@ -1,23 +1,24 @@
 """Reconciles one model: which version takes traffic, what each should hold, and what follows from that."""
 
 from roost_scheduler.core.definitions import Kind
-from roost_scheduler.core.models import canary
+from roost_scheduler.core.models import caches, canary, scaling
+from roost_scheduler.core.models.objects import COMING, Model, ModelState, Version
 from roost_scheduler.core.models.staffing import staff
 from roost_scheduler.core.models.status import reason_for, state_of
-from roost_scheduler.core.objects import Model, ModelState, Version
 from roost_scheduler.core.records import ModelRecord, VersionRecord
 from roost_scheduler.core.state import State
-from roost_scheduler.core.traffic import routing
+from roost_scheduler.core.traffic import load, routing
 
 
 def reconcile(state: State, model: Model) -> None:
     if not model.deleted:
         _choose_live(state, model)
     for version in reversed(model.versions):
-        staff(state, version, is_live=version is model.live)
+        staff(state, model, version)
     if len(model.versions) > 1:
         model.versions = [each for each in model.versions if each is model.newest or each.copies or not each.retired]
 
+    scaling.tend(state, model)
     routing.route_model(state, model)
     state.outcome.models[model.name] = model.newest.number
     if not model.deleted:
@@ -29,6 +30,7 @@ def reconcile(state: State, model: Model) -> None:
 
 def retire_version(state: State, version: Version) -> None:
     version.retired = True
+    caches.drop_all(state, version)
     version.noted_at = state.now
     canary.abandon(state, version)
 
@@ -46,7 +48,9 @@ def end(state: State, model: Model) -> None:
     """Ends a deletion. Copies that are still unloading stay on their replicas' ledgers."""
     state.timers.cancel(model)
     for version in model.versions:
-        staff(state, version, is_live=False)
+        staff(state, model, version)
+    scaling.tend(state, model)
+    load.forget(state, model.name)
     del state.models[model.name]
     routing.publish_model(state, model.name)
     state.outcome.models[model.name] = model.newest.number
@@ -59,15 +63,21 @@ def _choose_live(state: State, model: Model) -> None:
     newest, live = model.newest, model.live
     if newest is live or (newest.trial and newest.trial.rejection):
         return
+    if _takes_over(state, model):
+        make_live(state, model, newest)
+
+
+def _takes_over(state: State, model: Model) -> bool:
+    newest, live = model.newest, model.live
     loaded = len(newest.loaded)
     if live is None:
-        takes_over = loaded > 0
-    elif not newest.wanted or not live.wanted:
-        takes_over = loaded > 0 or not newest.wanted
-    else:
-        takes_over = loaded >= newest.minimum and canary.passed(state, model)
-    if takes_over:
-        make_live(state, model, newest)
+        return loaded > 0
+    if not newest.wanted or not live.wanted:
+        return loaded > 0 or not newest.wanted
+    # An autoscaled model's minimum says nothing of what its traffic needs, so the rest is waited for if it is coming.
+    if model.planner and any(copy.phase in COMING and not copy.failures for copy in newest.copies):
+        return False
+    return loaded >= newest.minimum and canary.passed(state, model)
 
 
 def store_unreconciled(state: State) -> None:
@@ -90,10 +100,13 @@ def record_of(state: State, model: Model) -> ModelRecord:
         VersionRecord(
             version.number,
             version.definition,
-            tuple(routing.destinations(state, version)),
+            version.count,
+            tuple(routing.destinations(state, version).items()),
             version.adopted_on,
             version.trial.step if version.trial else None,
             version.trial.rejection if version.trial else "",
+            version.size,
+            version.measured,
         )
         for version in model.versions
         if not version.retired

@@ -1,65 +1,125 @@
 """Brings one version to its wanted number of copies, without giving up one that serves before its replacement does."""
 
+from roost_scheduler.core.displacement import displace
 from roost_scheduler.core.models import copies
-from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Copy, Version
-from roost_scheduler.core.placement.offers import NOTHING, Offer, best_offer
+from roost_scheduler.core.models.objects import FAILED, LOADED, WANTED, Copy, Model, Version
+from roost_scheduler.core.placement import eviction, ledger, offers
+from roost_scheduler.core.placement.filters import not_crowded
+from roost_scheduler.core.placement.offers import NOTHING, Leeway, Offer
+from roost_scheduler.core.placement.waiting import Wait
+from roost_scheduler.core.servers.objects import Occupant, power_of
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import load
 
 
-def staff(state: State, version: Version, *, is_live: bool) -> None:
+def staff(state: State, model: Model, version: Version) -> None:
     state.waiting.discard(version)
     state.timers.cancel(version)
     version.short = False
-    wanted = version.wanted
-    if not wanted:
-        _shed(state, version, NOTHING, wanted)
+    if not (wanted := version.wanted):
+        _shed(state, version, NOTHING)
         return
 
-    held = is_held(state, version)
+    held = state.is_held(version)
+    offer = _choose(state, model, version, held=held)
+    _shed(state, version, offer)
+    _place(state, version, offer)
+    if offer.size == wanted:
+        version.displaced_by = ""
+    elif held and state.recovery:
+        state.recovery.held[version] = None
+    else:
+        _wait(state, model, version)
+    promising = offer.size - len(offer.retries) - sum(copy.failures > 0 for copy in offer.kept)
+    version.short = promising < version.minimum and not held
+
+
+def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offer:
     resting = state.now < version.retry_at
-    offer = best_offer(state.fleet, version, fresh=not held and not (resting and version.crashes), retries=not resting)
+    may_be_busy = len(version.copies) != version.wanted or len(version.loaded) != version.wanted
+    is_busy = may_be_busy and load.queue_of(state, model.name) >= load.BUSY_QUEUE
+    leeway = Leeway(not held and not (resting and version.crashes), not resting, load.heat(state) if is_busy else None)
+    candidates = offers.offers_for(state.fleet, version, leeway)
+    offer = offers.best(candidates, version)
+    # A version that has failed to load is likely to again, and is not worth anyone's room.
+    may_force = leeway.fresh and offer.size < version.wanted and not any(copy.failures for copy in version.copies)
+    if may_force and (state.fleet.lowest_standing < _power(version) or _yielding_predecessor(model, version)):
+        forced = offers.best([_with_clearings(model, version, each) for each in candidates], version)
+        if forced.size > offer.size and forced.size >= version.minimum:
+            return forced
     # Part of a minimum is of use only to a version that takes traffic. For any other it would just tie up room.
-    if offer.size < version.minimum and not is_live:
-        offer = Offer(offer.kept, [], [])
-    _shed(state, version, offer, wanted)
+    if offer.size < version.minimum and version is not model.live:
+        return offers.best([each.only_kept() for each in candidates], version)
+    return offer
+
+
+def _with_clearings(model: Model, version: Version, offer: Offer) -> Offer:
+    power, yielding = _power(version), _yielding_predecessor(model, version)
+
+    def worth(occupant: Occupant) -> float | None:
+        if isinstance(occupant, Copy) and occupant.version.name == model.name:
+            return float("-inf") if occupant.version is yielding else None
+        return occupant.standing if occupant.standing < power else None
+
+    clearings = eviction.least_harmful(
+        eviction.clear(replica, ledger.room_soon(replica, replica.room), version.demand, worth)
+        for replica in (offer.server.replicas.values() if offer.server else ())
+        if (replica.memory_below(power) or (yielding and yielding.key in replica.copies))
+        and version.key not in replica.copies
+        and replica not in offer.fresh
+    )
+    if version.cached_on:  # Among victims that matter equally, a download saved comes first.
+        clearings.sort(key=lambda each: (each.harm[0], each.replica.id not in version.cached_on))
+    return offer._replace(clearings=clearings[: version.wanted - offer.size])
+
+
+def _power(version: Version) -> int:
+    """The extra copies of an autoscaled model do not page others out."""
+    deployment = version.definition.deployment
+    has_minimum = sum(copy.phase in WANTED for copy in version.copies) >= version.minimum
+    return power_of(deployment.priority) - (has_minimum and deployment.autoscaling is not None)
+
+
+def _yielding_predecessor(model: Model, version: Version) -> Version | None:
+    return model.live if version.definition.deployment.recreate and version is not model.live else None
+
+
+def _place(state: State, version: Version, offer: Offer) -> None:
     for replica in offer.fresh + offer.retries:
-        copies.load(state, version, replica)
-
-    if held and state.recovery:
-        if offer.size < wanted:
-            state.recovery.held[version] = None
-        return
-    promising = len(offer.fresh) + sum(not copy.failures for copy in offer.kept)
-    version.short = promising < version.minimum
-    if offer.size < wanted:
-        _wait(state, version, resting=resting)
+        copies.place(state, version, replica, replica.room)
+    for clearing in offer.clearings:
+        copies.place(state, version, clearing.replica, clearing.room)
+        by = f"model {version.name} version {version.number} (priority {version.definition.deployment.priority})"
+        for victim in clearing.victims:
+            displace(state, victim, by)
 
 
-def is_held(state: State, version: Version) -> bool:
-    """Whether its copies may be on replicas that have not yet had the time to reconnect."""
-    return state.recovery is not None and version.serial < state.recovery.first_serial
-
-
-def _shed(state: State, version: Version, offer: Offer, wanted: int) -> None:
+def _shed(state: State, version: Version, offer: Offer) -> None:
     if len(offer.kept) == len(version.copies):
         return
-    unreplaced = wanted - sum(copy.phase is LOADED for copy in offer.kept)
+    unreplaced = version.wanted - sum(copy.phase is LOADED for copy in offer.kept)
     kept = set(offer.kept)
     stand_ins = [copy for copy in version.loaded if copy not in kept]
-    kept.update(sorted(stand_ins, key=_is_leaving)[:unreplaced])
+    kept.update(sorted(stand_ins, key=_is_replaced)[:unreplaced])
     for copy in list(version.copies):
         # Failures are remembered for as long as there is a load left to try.
-        if copy not in kept and (copy.phase in (LOADED, LOADING) or (copy.phase is FAILED and not unreplaced)):
+        if copy not in kept and (copy.phase in WANTED or (copy.phase is FAILED and not unreplaced)):
             copies.retire(state, copy)
 
 
-def _is_leaving(copy: Copy) -> bool:
-    return copy.replica.leaving
+def _is_replaced(copy: Copy) -> bool:
+    return copy.replica.leaving or (copy.successor is not None and copy.successor.phase is LOADED)
 
 
-def _wait(state: State, version: Version, *, resting: bool) -> None:
+def _wait(state: State, model: Model, version: Version) -> None:
     demand = version.demand
     fullest = (server.by_room[0][2] for server in state.fleet.suiting(demand.needs))
-    state.waiting.add(version, room_would_help=any(replica.free_memory < demand.memory for replica in fullest))
-    if resting:
+    room_would_help = demand.gpus > 0 or any(
+        replica.room.memory < demand.memory or not_crowded(demand, replica, replica.room) for replica in fullest
+    )
+    yielding = _yielding_predecessor(model, version)
+    memory = demand.memory - (yielding.demand.memory if yielding else 0)
+    state.waiting.add(version, Wait(demand.needs, _power(version), memory if room_would_help else None))
+    state.moves.room_changed |= room_would_help
+    if state.now < version.retry_at:
         state.timers.set(version, version.retry_at, State.revisit)

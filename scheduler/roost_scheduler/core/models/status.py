@@ -4,9 +4,18 @@ from typing import NamedTuple
 
 from roost_common.words import count
 from roost_scheduler.core.models import canary
-from roost_scheduler.core.models.staffing import is_held
-from roost_scheduler.core.objects import FAILED, LOADED, LOADING, WITHDRAWN, Copy, Model, ModelState, Version
-from roost_scheduler.core.placement.verdicts import why_unplaced
+from roost_scheduler.core.models.objects import (
+    FAILED,
+    LOADED,
+    LOADING,
+    RESERVED,
+    WITHDRAWN,
+    Copy,
+    Model,
+    ModelState,
+    Version,
+)
+from roost_scheduler.core.placement.verdicts import why_no_copies
 from roost_scheduler.core.state import State
 
 _NAMED_REPLICAS = 5
@@ -62,7 +71,7 @@ def reason_for(state: State, model: Model, version: Version, model_state: ModelS
     if model_state is ModelState.TERMINATING:
         return _unloading(version)
     if model_state is ModelState.SCALED_DOWN:
-        return ""
+        return "asleep: the next request wakes it" if version.pageable else ""
     if version.trial and version.trial.rejection:
         reasons = [version.trial.rejection]
     else:
@@ -81,12 +90,16 @@ def _shortfalls(state: State, version: Version, model_state: ModelState) -> list
         reasons.append(f"{loaded} of {version.wanted} copies are loaded")
     if loading := [copy for copy in version.copies if copy.phase is LOADING and not copy.failures]:
         reasons.append(f"loading on {_replicas(loading)}")
+    if reserved := [copy for copy in version.copies if copy.phase is RESERVED]:
+        reasons.append(f"waiting for others to make way on {_replicas(reserved)}")
     if failed := _failed(version):
         reasons.append(f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}")
-    if state.recovery and version in state.recovery.held and is_held(state, version):
+    if state.recovery and version in state.recovery.held and state.is_held(version):
         reasons.append(f"waiting for {count(len(state.recovery.awaited), 'replica')} to reconnect to the scheduler")
     elif version in state.waiting and not failed:
-        reasons.append(why_unplaced(state.fleet, version, version.minimum if version.short else version.wanted))
+        need = version.minimum if version.short else version.wanted
+        why = why_no_copies(state.fleet, version, need)
+        reasons.append(f"{version.displaced_by}; {why}" if version.displaced_by else why)
     if model_state is ModelState.PROGRESSING and not reasons:
         is_whole = loaded >= version.minimum
         reasons.append("waiting for the gateways to take up its route" if is_whole else "waiting its turn to be placed")

@@ -1,9 +1,11 @@
-"""The servers, their connected replicas, and the ledger of what is booked on each."""
+"""The servers, their connected replicas, and the indexes that placement reads."""
+
+from math import inf
 
 from roost_scheduler.core.definitions import ReplicaId
-from roost_scheduler.core.objects import Replica, Server
 from roost_scheduler.core.placement.filters import unsuitable
-from roost_scheduler.core.placement.resources import Needs
+from roost_scheduler.core.placement.resources import Demand, Needs, Room
+from roost_scheduler.core.servers.objects import Replica, Server
 
 _CACHED_NEEDS = 1024
 
@@ -12,6 +14,8 @@ class Fleet:
     def __init__(self) -> None:
         self.servers: dict[str, Server] = {}
         self.replicas: dict[ReplicaId, Replica] = {}
+        self.lowest_standing = inf  # That was ever booked. Most clusters never need to look for victims.
+        self.reasons: dict[tuple[Demand, int], str] = {}  # Why such copies have no place, until anything changes.
         self._suiting: dict[Needs, list[Server]] = {}
 
     def server(self, name: str) -> Server:
@@ -21,6 +25,7 @@ class Fleet:
 
     def prune(self, server: Server) -> None:
         """A server exists for as long as it is declared, cordoned or has a replica."""
+        self.reasons.clear()
         if not (server.declaration or server.cordons or server.replicas):
             del self.servers[server.name]
 
@@ -28,6 +33,7 @@ class Fleet:
         self.replicas[replica.id] = replica.server.replicas[replica.id.ordinal] = replica
         replica.server.by_room.add(replica.room_entry)
         self._suiting.clear()
+        self.reasons.clear()
 
     def remove(self, replica: Replica) -> None:
         del self.replicas[replica.id], replica.server.replicas[replica.id.ordinal]
@@ -35,10 +41,10 @@ class Fleet:
         self._suiting.clear()
         self.prune(replica.server)
 
-    def book(self, replica: Replica, memory: int) -> None:
-        """Reserves memory, or with a negative amount releases it."""
+    def set_room(self, replica: Replica, room: Room) -> None:
         replica.server.by_room.remove(replica.room_entry)
-        replica.free_memory -= memory
+        replica.room = room
+        self.reasons.clear()
         replica.server.by_room.add(replica.room_entry)
 
     def suiting(self, needs: Needs) -> list[Server]:

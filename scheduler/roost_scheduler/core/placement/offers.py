@@ -1,102 +1,120 @@
-"""Chooses where a version's copies should be. It changes nothing."""
+"""Works out what each server can do for a version. It changes nothing."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Copy, Replica, Server, Version
+from roost_scheduler.core.models.objects import FAILED, LOADED, WANTED, Copy, Version
+from roost_scheduler.core.placement import score
+from roost_scheduler.core.placement.eviction import Clearing
 from roost_scheduler.core.placement.filters import refuse
 from roost_scheduler.core.placement.fleet import Fleet
-from roost_scheduler.core.placement.resources import Demand
+from roost_scheduler.core.servers.objects import Replica, Server
 
 
 class Offer(NamedTuple):
-    """What one server can do for a version."""
-
+    server: Server | None
     kept: list[Copy]
     fresh: list[Replica]
     retries: list[Replica]  # Where a load of this version has failed before.
+    clearings: list[Clearing]  # Where there will be room once others have made way.
 
     @property
     def size(self) -> int:
-        return len(self.kept) + len(self.fresh) + len(self.retries)
+        return len(self.kept) + len(self.fresh) + len(self.retries) + len(self.clearings)
+
+    def only_kept(self) -> "Offer":
+        return Offer(self.server, self.kept, [], [], [])
 
 
-NOTHING = Offer([], [], [])
+NOTHING = Offer(None, [], [], [], [])
 
 
-def best_offer(fleet: Fleet, version: Version, *, fresh: bool, retries: bool) -> Offer:
-    """The server that comes closest to the wanted count, and among those the one that changes least."""
+class Leeway(NamedTuple):
+    """What may be tried just now."""
+
+    fresh: bool
+    retries: bool
+    heat: Counter[Replica] | None = None  # Given for a busy model.
+
+
+def offers_for(fleet: Fleet, version: Version, leeway: Leeway) -> list[Offer]:
+    """Other servers are asked only if none that it is on can take all of it."""
     wanted = version.wanted
     staying = _staying_by_server(version)
 
     def offer(server: Server) -> Offer:
         kept = staying.get(server, [])[:wanted]
-        if len(kept) == wanted or not fresh:
-            return Offer(kept, [], [])
-        untried, tried = _pick(server, version, wanted - len(kept))
-        return Offer(kept, untried, tried if retries else [])
+        if len(kept) == wanted or not leeway.fresh:
+            return Offer(server, kept, [], [], [])
+        untried, tried = _pick(_ranked(server, version, kept, leeway.heat), version, wanted - len(kept))
+        return Offer(server, kept, untried, tried if leeway.retries else [], [])
 
     offers = [offer(server) for server in staying]
     if not any(len(each.kept) + len(each.fresh) == wanted for each in offers):
         offers += [offer(server) for server in fleet.suiting(version.demand.needs) if server not in staying]
+    return offers
+
+
+def best(offers: list[Offer], version: Version) -> Offer:
+    """The one that comes closest to the wanted count, and among those the one that harms and changes least."""
     if len(offers) == 1:
         return offers[0]
-    return max(offers, key=lambda each: _merit(each, version), default=NOTHING)
+    return max(offers, key=lambda offer: _merit(offer, version), default=NOTHING)
 
 
 def _staying_by_server(version: Version) -> dict[Server, list[Copy]]:
     """The copies that need not move, those most worth keeping first."""
-    staying: dict[Server, list[Copy]] = {}
-    for copy in sorted(version.copies, key=lambda copy: (copy.phase is not LOADED, copy.failures)):
-        if copy.phase in (LOADED, LOADING) and copy.replica.admission is not Admission.DRAINING:
-            staying.setdefault(copy.replica.server, []).append(copy)
-    return staying
+    staying = [
+        copy
+        for copy in version.copies
+        if copy.phase in WANTED and copy.replica.admission is not Admission.DRAINING and not copy.is_moving
+    ]
+    if len(staying) > version.wanted:
+        if label := version.demand.needs.spread_by:
+            spread = score.spread_out([copy.replica for copy in staying], label)
+            staying = [replica.copies[version.key] for replica in spread]
+        staying.sort(key=lambda copy: (copy.phase is not LOADED, copy.failures))
+    by_server: dict[Server, list[Copy]] = {}
+    for copy in staying:
+        by_server.setdefault(copy.replica.server, []).append(copy)
+    return by_server
 
 
-def _pick(server: Server, version: Version, missing: int) -> tuple[list[Replica], list[Replica]]:
+def _ranked(server: Server, version: Version, kept: list[Copy], heat: Counter[Replica] | None) -> Iterable[Replica]:
+    """The replicas that pass every filter and have no copy in the way, best first."""
+    demand, key = version.demand, version.key
+    ranked: Iterable[Replica] = (
+        replica
+        for replica in score.by_room(server, demand)
+        if (key not in replica.copies or replica.copies[key].phase is FAILED)
+        and not refuse(demand, replica, replica.room)
+    )
+    if version.cached_on:
+        ranked = sorted(ranked, key=lambda replica: replica.id not in version.cached_on)
+    if heat is not None:
+        ranked = score.coolest_first(ranked, heat)
+    if label := demand.needs.spread_by:
+        ranked = score.spread_out(ranked, label, taken=(copy.replica for copy in kept))
+    return ranked
+
+
+def _pick(ranked: Iterable[Replica], version: Version, missing: int) -> tuple[list[Replica], list[Replica]]:
     """Up to `missing` replicas: untried ones, then those that have failed least."""
     untried: list[Replica] = []
-    tried: list[Copy] = []
-    for replica in _by_preference(server, version.demand):
-        if refuse(version.demand, replica):
-            continue
-        if (copy := replica.copies.get(version.key)) is None:
-            untried.append(replica)
-            if len(untried) == missing:
-                break
-        elif copy.phase is FAILED:
-            tried.append(copy)
-    tried.sort(key=lambda copy: copy.failures)
-    return untried, [copy.replica for copy in tried[: missing - len(untried)]]
-
-
-def _by_preference(server: Server, demand: Demand) -> Iterator[Replica]:
-    """The replicas with enough memory, best first.
-
-    Copies spread out while that leaves a replica half empty, which shares the work and the risk. From then on they
-    go where they fit most tightly, which keeps the remaining room in pieces that a large model can use.
-    """
-    unvisited = len(server.by_room)
-    for _, _, replica in reversed(server.by_room):
-        if not _stays_half_empty(replica, demand):
+    tried: list[Replica] = []
+    for replica in ranked:
+        (tried if version.key in replica.copies else untried).append(replica)
+        if len(untried) == missing:
             break
-        unvisited -= 1
-        yield replica
-    first_to_fit = server.by_room.bisect_left((demand.memory,))  # type: ignore[arg-type]
-    for _, _, replica in server.by_room.islice(first_to_fit, unvisited):
-        yield replica
+    tried.sort(key=lambda replica: replica.copies[version.key].failures)
+    return untried, tried[: missing - len(untried)]
 
 
-def _stays_half_empty(replica: Replica, demand: Demand) -> bool:
-    return 2 * (replica.free_memory - demand.memory) >= replica.profile.memory
-
-
-def _merit(offer: Offer, version: Version) -> tuple[int, ...]:
-    loaded = sum(copy.phase is LOADED for copy in offer.kept)
+def _merit(offer: Offer, version: Version) -> tuple[object, ...]:
+    harm = tuple(-part for part in max((clearing.harm for clearing in offer.clearings), default=()))
     failures = sum(replica.copies[version.key].failures for replica in offer.retries)
-    room = 0
-    if offer.fresh:  # The order of `_by_preference`, across servers.
-        best = offer.fresh[0]
-        room = best.free_memory if _stays_half_empty(best, version.demand) else -best.free_memory
-    return offer.size, -failures, loaded, len(offer.kept), room
+    loaded = sum(copy.phase is LOADED for copy in offer.kept)
+    room = score.room_score(offer.fresh[0], version.demand) if offer.fresh else ()
+    return offer.size, not offer.clearings, harm, -failures, loaded, len(offer.kept), room

@@ -68,11 +68,40 @@ class LacksCapabilities(Refusal, frozen=True):
         return f"{'capability' if len(self.missing) == 1 else 'capabilities'} {', '.join(self.missing)}"
 
 
+class LacksLabel(Refusal, frozen=True):
+    label: str
+    verb = "lacks"
+
+    def cause(self) -> str:
+        return f"the label {self.label}"
+
+
+class RunsNoJobs(Refusal, frozen=True):
+    def cause(self) -> str:
+        return "not open to jobs"
+
+    def numbers(self) -> str:
+        return "start an agent with --run-jobs"
+
+
+class LacksImage(Refusal, frozen=True):
+    image: str
+    verb = "lacks"
+
+    def cause(self) -> str:
+        return f"an --image that matches {self.image}"
+
+
 class Closed(Refusal, frozen=True):
     admission: str
 
     def cause(self) -> str:
         return self.admission
+
+
+class Crowded(Refusal, frozen=True):
+    def cause(self) -> str:
+        return "at the limit of copies for one replica"
 
 
 class TooSmall(Refusal, frozen=True):
@@ -97,6 +126,44 @@ class LacksMemory(Refusal, frozen=True):
 
     def numbers(self) -> str:
         return f"need {size(self.need)}, most free {size(max(0, self.free))}"
+
+
+class LacksCpus(Refusal, frozen=True):
+    free: int
+    need: int
+    verb = "lacks"
+
+    def cause(self) -> str:
+        return "CPUs"
+
+    def numbers(self) -> str:
+        return f"need {self.need / 1000:g}, most free {max(0, self.free) / 1000:g}"
+
+
+class LacksGpus(Refusal, frozen=True):
+    usable: int
+    most_memory: int
+    need: int
+    need_memory: int
+    verb = "lacks"
+
+    def cause(self) -> str:
+        return "free GPUs"
+
+    def numbers(self) -> str:
+        if not self.need_memory:
+            return f"need {self.need} whole, at most {self.usable} free"
+        return f"need {self.need} with {size(self.need_memory)}, most free on one {size(max(0, self.most_memory))}"
+
+
+class TooFewGpus(LacksGpus, frozen=True):
+    def cause(self) -> str:
+        return "GPUs even when empty"
+
+    def numbers(self) -> str:
+        if not self.need_memory:
+            return f"need {self.need}, the most on one replica is {self.usable}"
+        return f"need {self.need} with {size(self.need_memory)}, have {self.usable}, largest {size(self.most_memory)}"
 
 
 class StillUnloading(Refusal, frozen=True):

@@ -1,11 +1,12 @@
-"""Says how each server suits a version, by the same filters that place it."""
+"""Says how each server suits a version or a worker, by the same filters that place it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from roost_common.words import count
 from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.objects import FAILED, LOADED, LOADING, Replica, Server, Version
+from roost_scheduler.core.models.objects import FAILED, WANTED, Version
 from roost_scheduler.core.placement.filters import refuse
 from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.placement.refusals import (
@@ -16,9 +17,14 @@ from roost_scheduler.core.placement.refusals import (
     StillUnloading,
     TooFewReplicas,
 )
+from roost_scheduler.core.placement.resources import Demand, Needs
+from roost_scheduler.core.servers.objects import Replica, Server
 
 # With more servers than this, a reason counts them instead of naming them.
 NAMED_SERVERS = 3
+CACHED_REASONS = 10_000
+
+Objection = Callable[[Replica], Refusal | None]
 
 
 class Verdict(NamedTuple):
@@ -60,20 +66,31 @@ class Verdict(NamedTuple):
         return ", ".join(parts)
 
 
-def judge(version: Version, server: Server, need: int) -> Verdict:
-    refusals = {replica: refusal for replica in server.replicas.values() if (refusal := _refusal(version, replica))}
+def judge(server: Server, need: int, objection: Objection) -> Verdict:
+    refusals = {replica: refusal for replica in server.replicas.values() if (refusal := objection(replica))}
     return Verdict(server, refusals, need)
 
 
-def why_unplaced(fleet: Fleet, version: Version, need: int) -> str:
-    """Why no server can hold `need` copies."""
-    if pinned := version.demand.needs.server:
+def why_no_copies(fleet: Fleet, version: Version, need: int) -> str:
+    """Thousands of waiting models tend to share a few demands, and so a few reasons."""
+    key = (version.demand, need)
+    if version.copies or key not in fleet.reasons:
+        reason = why_unplaced(fleet, version.demand.needs, need, partial(objection_to, version))
+        if version.copies or len(fleet.reasons) >= CACHED_REASONS:
+            return reason
+        fleet.reasons[key] = reason
+    return fleet.reasons[key]
+
+
+def why_unplaced(fleet: Fleet, needs: Needs, need: int, objection: Objection) -> str:
+    """Why no server has `need` replicas to offer."""
+    if pinned := needs.server:
         servers = [fleet.servers.get(pinned) or Server(pinned)]
     else:
         servers = list(fleet.servers.values())
     if not servers:
         return "there are no servers: no agent is connected"
-    verdicts = [verdict for server in servers if not (verdict := judge(version, server, need)).fits]
+    verdicts = [verdict for server in servers if not (verdict := judge(server, need, objection)).fits]
     if len(verdicts) < len(servers):
         return "room has just been found for it"
     if len(verdicts) <= NAMED_SERVERS:
@@ -82,13 +99,19 @@ def why_unplaced(fleet: Fleet, version: Version, need: int) -> str:
     return f"of {len(servers)} servers, " + "; ".join(f"{number} {each.describe(number)}" for number, each in groups)
 
 
-def _refusal(version: Version, replica: Replica) -> Refusal | None:
+def objection_to(version: Version, replica: Replica) -> Refusal | None:
     copy = replica.copies.get(version.key)
     if copy is None:
-        return refuse(version.demand, replica)
-    if copy.phase in (LOADING, LOADED):
+        return refuse(version.demand, replica, replica.room)
+    if copy.phase in WANTED:
         return Closed(replica.admission) if replica.admission is Admission.DRAINING else None
     return FailedToLoad() if copy.phase is FAILED else StillUnloading()
+
+
+def objection_to_worker(demands: list[Demand], held: Container[Replica], replica: Replica) -> Refusal | None:
+    """A replica suits a job if it could take any one of its workers."""
+    refusals = [refuse(demand, replica, replica.room) for demand in demands]
+    return refusals[0] if all(refusals) and replica not in held else None
 
 
 def _grouped(refusals: Iterable[Refusal]) -> list[tuple[int, Refusal]]:

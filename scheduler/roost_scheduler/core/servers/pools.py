@@ -2,21 +2,24 @@
 
 from roost_scheduler.core.definitions import Admission, Kind, ReplicaId, ServerDefinition
 from roost_scheduler.core.events import Admit
-from roost_scheduler.core.objects import Replica, Server
+from roost_scheduler.core.models import moves
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Unknown
+from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.records import CordonRecord, ServerRecord
+from roost_scheduler.core.servers.objects import Replica, Server
 from roost_scheduler.core.state import State
 
 
-def preview(state: State, definition: ServerDefinition) -> Applied:
+def apply(state: State, definition: ServerDefinition) -> Applied:
     server = state.fleet.servers.get(definition.name)
     declared = server.declaration if server else None
     if declared == (definition if definition.expected_replicas else None):
         return Applied(Kind.SERVER, definition.name, Change.UNCHANGED)
+    _declare(state, definition)
     return Applied(Kind.SERVER, definition.name, Change.CHANGED if declared else Change.CREATED)
 
 
-def declare(state: State, definition: ServerDefinition) -> None:
+def _declare(state: State, definition: ServerDefinition) -> None:
     name = definition.name
     server = state.fleet.server(name)
     if definition.expected_replicas:
@@ -29,11 +32,11 @@ def declare(state: State, definition: ServerDefinition) -> None:
     _reshaped(state, server)
 
 
-def check_deletable(state: State, name: str) -> None:
-    if (server := state.fleet.servers.get(name)) is None:
-        raise Unknown(Kind.SERVER, name)
-    if server.replicas and not server.declaration:
+def is_deletable(state: State, name: str) -> bool:
+    server = state.fleet.servers.get(name)
+    if server and server.replicas and not server.declaration:
         raise Conflict(f"server {name} is not declared: it exists while its agents run, so drain and stop them")
+    return server is not None
 
 
 def delete(state: State, name: str) -> None:
@@ -41,7 +44,7 @@ def delete(state: State, name: str) -> None:
     if not server.replicas:
         for ordinal in list(server.cordons):
             set_cordon(state, server, ordinal, Admission.OPEN)
-    declare(state, ServerDefinition(name, expected_replicas=0))
+    _declare(state, ServerDefinition(name, expected_replicas=0))
 
 
 def admit(state: State, event: Admit) -> None:
@@ -78,8 +81,10 @@ def update_admission(state: State, replica: Replica) -> None:
         for copy in replica.copies.values():
             state.revisit(copy.version)
     if replica.admission is Admission.OPEN:
-        offer_to_waiters(state, replica)
-    state.outcome.servers[replica.id.server] = 0
+        put_to_use(state, replica)
+    state.jobs.queue.stale = True
+    state.fleet.reasons.clear()
+    state.outcome.servers[replica.id.server] = None
 
 
 def admission_of(replica: Replica) -> Admission:
@@ -90,21 +95,26 @@ def admission_of(replica: Replica) -> Admission:
     return Admission.CORDONED if any(applying) else Admission.OPEN
 
 
-def offer_to_waiters(state: State, replica: Replica) -> None:
-    for version in state.waiting.replica_opened(replica):
+def put_to_use(state: State, replica: Replica) -> None:
+    ledger.room_freed(state, replica)
+    moves.welcome(state, replica)
+    for version in state.waiting.for_a_replica_like(replica):
         state.revisit(version)
 
 
 def reword_waits(state: State) -> None:
     """The set of servers changed, and with it the reasons that name them."""
+    state.waits_reworded = False
     for version in state.waiting:
         state.announce(version)
+    for job in state.jobs.queue.shapes:
+        state.outcome.jobs[job.name] = job
 
 
 def _reshaped(state: State, server: Server) -> None:
-    state.outcome.servers[server.name] = 0
+    state.outcome.servers[server.name] = None
     state.fleet.prune(server)
-    reword_waits(state)
+    state.waits_reworded = True
 
 
 def _check_admit(state: State, event: Admit) -> None:

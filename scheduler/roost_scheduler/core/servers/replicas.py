@@ -6,12 +6,14 @@ from roost_common import limits
 from roost_common.words import count, size
 from roost_scheduler.core.definitions import Kind, ReplicaId
 from roost_scheduler.core.events import Hello
-from roost_scheduler.core.models import adoption, copies
-from roost_scheduler.core.models.staffing import is_held
-from roost_scheduler.core.objects import LOADED, LOADING, WITHDRAWN, Copy, Replica
+from roost_scheduler.core.jobs import workers
+from roost_scheduler.core.models import adoption, caches, copies
+from roost_scheduler.core.models.objects import COMING, LOADED, WITHDRAWN, Copy
 from roost_scheduler.core.outcome import OverLimit
+from roost_scheduler.core.placement.resources import whole
 from roost_scheduler.core.records import ReplicaRecord
 from roost_scheduler.core.servers import pools
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import absences
 
@@ -33,17 +35,21 @@ def join(state: State, hello: Hello) -> None:
     absences.end(state, hello.replica)
 
     server = state.fleet.server(hello.replica.server)
-    replica = Replica(hello.replica, hello.session, hello.profile, server, hello.profile.memory)
+    replica = Replica(hello.replica, hello.session, hello.profile, server, whole(hello.profile))
     replica.admission = pools.admission_of(replica)
     state.fleet.add(replica)
     known = state.known_replicas.get(replica.id)
     adoption.take_stock(state, replica, hello.holdings, trusted=known is None or known.era < state.era)
-    _remember(state, ReplicaRecord(replica.id, replica.profile.address, state.era, connected=True))
+    caches.take_stock(state, replica, hello.cached)
+    workers.take_stock(state, replica, hello.workers)
+    _remember(state, ReplicaRecord(replica.id, state.era, connected=True))
 
-    pools.offer_to_waiters(state, replica)
+    pools.put_to_use(state, replica)
+    if state.recovery and replica.id in state.recovery.awaited:  # It never left: a restart must move nothing.
+        del state.moves.newcomers[replica]
     if len(server.replicas) == 1:
-        pools.reword_waits(state)
-    state.outcome.servers[server.name] = 0
+        state.waits_reworded = True
+    state.outcome.servers[server.name] = None
     holding = count(len(hello.holdings), "copy", "copies")
     state.note(Kind.SERVER, server.name, "Connected", f"{replica.id}: {size(hello.profile.memory)}, holding {holding}")
     if state.recovery:
@@ -53,14 +59,14 @@ def join(state: State, hello: Hello) -> None:
 
 
 def disconnect(state: State, replica: Replica) -> None:
-    serving = [copy.version for copy in replica.copies.values() if copy.phase is LOADED]
+    serving = {copy.version: copy.address for copy in replica.copies.values() if copy.phase is LOADED}
     _remove(state, replica)
     if serving and not replica.leaving:
-        absences.begin(state, replica.id, replica.profile.address, serving)
+        absences.begin(state, replica.id, serving)
     if not (state.recovery and replica.id in state.recovery.awaited):
         _mark_absent(state, replica.id)
     if not replica.server.replicas:
-        pools.reword_waits(state)
+        state.waits_reworded = True
     message = f"{replica.id} left with {count(len(serving), 'copy', 'copies')}"
     state.note(Kind.SERVER, replica.id.server, "Disconnected", message, warning=bool(serving))
 
@@ -98,20 +104,26 @@ def is_moving(state: State, copy: Copy) -> bool:
     if copy.phase is not LOADED:
         return copy.phase is WITHDRAWN
     model = state.models.get(copy.version.name)
-    if model is None or model.name in state.stale or is_held(state, copy.version):
+    if model is None or model.name in state.stale or state.is_held(copy.version):
         return True
-    return any(other.phase is LOADING and not other.failures for each in model.versions for other in each.copies)
+    return any(other.phase in COMING and not other.failures for each in model.versions for other in each.copies)
 
 
 def _remove(state: State, replica: Replica) -> None:
     for copy in replica.copies.values():
         copies.detach(state, copy)
         state.revisit(copy.version)
+    for seat in list(replica.seats.values()):
+        workers.lose_touch(state, seat.worker)
     state.fleet.remove(replica)
+    state.moves.newcomers.pop(replica, None)
+    state.clearing.pop(replica, None)
+    state.jobs.queue.stale = True
     state.waiting.replica_left(replica)
     state.leaving.pop(replica, None)
     state.outcome.orders.pop(replica.session, None)
-    state.outcome.servers[replica.id.server] = 0
+    state.outcome.worker_orders.pop(replica.session, None)
+    state.outcome.servers[replica.id.server] = None
 
 
 def _mark_absent(state: State, replica_id: ReplicaId) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roost_scheduler.core.definitions import Definition, ExperimentDefinition, Kind
-from roost_scheduler.core.objects import Experiment
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid
 from roost_scheduler.core.records import ExperimentRecord
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import routing
+from roost_scheduler.core.traffic.objects import Experiment
 
 
 class ExperimentStatus(NamedTuple):
@@ -35,34 +35,35 @@ def check(state: State, batch: Sequence[Definition]) -> None:
         if other := claimant(definition.default):
             raise Conflict(f"default: {definition.default} is already the default of experiment {other.name}", index)
         claimed[definition.default] = definition
-        chain = [definition.default]
-        while (link := claimant(chain[-1])) and link.mirror:
-            chain.append(link.mirror.model)
-            if chain[-1] == definition.default:
-                raise Invalid(f"mirror: the mirrors form a cycle: {' -> '.join(chain)}", index)
+    cleared: set[str] = set()  # From these models, no chain of mirrors comes round.
+    for index, definition in arriving.items():
+        chain: dict[str, None] = {}
+        model = definition.default
+        while model not in cleared and (link := claimant(model)) and link.mirror:
+            if model in chain:
+                cycle = [*list(chain)[list(chain).index(model) :], model]
+                raise Invalid(f"mirror: the mirrors form a cycle: {' -> '.join(cycle[:20])}", index)
+            chain[model] = None
+            model = link.mirror.model
+        cleared.update(chain)
 
 
-def preview(state: State, definition: ExperimentDefinition) -> Applied:
-    current = state.experiments.by_name.get(definition.name)
-    if current is None:
-        return Applied(Kind.EXPERIMENT, definition.name, Change.CREATED)
-    change = Change.UNCHANGED if current.definition == definition else Change.CHANGED
-    return Applied(Kind.EXPERIMENT, definition.name, change)
-
-
-def start(state: State, definition: ExperimentDefinition) -> None:
-    if definition.name in state.experiments.by_name:
+def apply(state: State, definition: ExperimentDefinition) -> Applied:
+    if current := state.experiments.by_name.get(definition.name):
+        if current.definition == definition:
+            return Applied(Kind.EXPERIMENT, definition.name, Change.UNCHANGED)
         _remove(state, definition.name)
     add(state, definition)
     state.outcome.writes[Kind.EXPERIMENT, definition.name] = ExperimentRecord(definition)
     split = ", ".join(f"{model} {weight}" for model, weight in definition.candidates)
     state.note(Kind.EXPERIMENT, definition.name, "Applied", f"weights: {split}")
+    return Applied(Kind.EXPERIMENT, definition.name, Change.CHANGED if current else Change.CREATED)
 
 
 def stop(state: State, name: str) -> None:
     _remove(state, name)
     state.outcome.writes[Kind.EXPERIMENT, name] = None
-    state.outcome.experiments[name] = 0
+    state.outcome.experiments[name] = None
     state.note(Kind.EXPERIMENT, name, "Deleted", "stopped")
 
 

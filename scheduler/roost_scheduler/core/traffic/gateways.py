@@ -1,11 +1,13 @@
 """Follows how far each gateway has got, and releases what waited for all of them."""
 
 from roost_scheduler.core.definitions import Kind
-from roost_scheduler.core.models import copies
-from roost_scheduler.core.objects import Copy, Experiment, Version
+from roost_scheduler.core.models import canary, copies, scaling
+from roost_scheduler.core.models.objects import Copy, Version
 from roost_scheduler.core.records import GatewayRecord
-from roost_scheduler.core.routes import GatewayAcked, RequestsEnded
-from roost_scheduler.core.state import Gateway, Publication, Routing, State
+from roost_scheduler.core.routes import GatewayAcked, RequestsEnded, TrafficSeen
+from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import load
+from roost_scheduler.core.traffic.objects import Experiment, Gateway, Publication, Routing
 
 # How long a gateway that is behind, or has hung up, holds up a change. It may well be serving from its old table.
 PATIENCE = 10
@@ -37,6 +39,13 @@ def requests_ended(state: State, event: RequestsEnded) -> None:
             copies.unload(state, copy)
 
 
+def traffic_seen(state: State, event: TrafficSeen) -> None:
+    if gateway := state.routing.gateways.get(event.gateway):
+        load.record(state, gateway, event.traffic)
+        canary.on_traffic(state, event.traffic)
+        scaling.on_traffic(state, list(gateway.queues))
+
+
 def publish(state: State) -> None:
     """Ends a batch: its route changes become one revision."""
     routing = state.routing
@@ -65,7 +74,7 @@ def _release(state: State, waiter: Version | Copy | Experiment) -> None:
         case Copy():
             copies.let_requests_end(state, waiter)
         case Experiment():
-            state.outcome.experiments[waiter.definition.name] = 0
+            state.outcome.experiments[waiter.definition.name] = None
 
 
 def _stop_waiting(state: State, routing: Routing) -> None:

@@ -2,19 +2,21 @@
 
 from roost_scheduler.core.definitions import ReplicaId, Share
 from roost_scheduler.core.models import canary
-from roost_scheduler.core.objects import LOADED, Experiment, Model, Version
+from roost_scheduler.core.models.objects import LOADED, Model, Version
 from roost_scheduler.core.routes import Address, Mirror, Route, Target
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic.objects import Experiment
 
 NOT_SERVING = Route()
+ASLEEP = Route(asleep=True)
 
 
 def destinations(state: State, version: Version) -> dict[ReplicaId, Address]:
     """Where a version can be called: its loaded copies, and failing those the replicas that are out of touch."""
-    found = {copy.replica.id: copy.replica.profile.address for copy in version.copies if copy.phase is LOADED}
+    found = {copy.replica.id: copy.address for copy in version.copies if copy.phase is LOADED}
     # After a restart every replica is out of touch, and the first one back must not get all the traffic.
     if version.absences and version.wanted and (not found or state.recovery):
-        found |= {absence.replica: absence.address for absence in version.absences}
+        found |= {absence.replica: absence.versions[version] for absence in version.absences}
     return dict(sorted(found.items())) if len(found) > 1 else found
 
 
@@ -25,7 +27,10 @@ def route_model(state: State, model: Model) -> None:
         if share := shares.get(version):
             targets.append(Target(model.name, version.number, share, tuple(destinations(state, version).values())))
         _track(state, version, routed=bool(share and version.loaded))
-    model.route = Route(tuple(targets)) if targets else NOT_SERVING
+    if targets:
+        model.route = Route(tuple(targets))
+    else:
+        model.route = ASLEEP if (model.live or model.newest).pageable else NOT_SERVING
     publish_model(state, model.name)
 
 
@@ -57,7 +62,7 @@ def route_experiment(state: State, experiment: Experiment) -> None:
     default = _own_route(state, definition.default)
     if complete:
         route = Route(_weighted(state, definition.candidates), _mirror(state, definition.mirror))
-    elif default and default.targets:
+    elif default and (default.targets or default.asleep):
         route = default
     else:
         route = Route(_weighted(state, definition.candidates))
@@ -65,7 +70,7 @@ def route_experiment(state: State, experiment: Experiment) -> None:
     if definition.default:
         _publish(state, definition.default, route if complete and default else default)
     _track(state, experiment, routed=complete)
-    state.outcome.experiments[definition.name] = 0
+    state.outcome.experiments[definition.name] = None
 
 
 def unroute_experiment(state: State, experiment: Experiment) -> None:
@@ -79,7 +84,9 @@ def absent_candidates(state: State, experiment: Experiment) -> list[str]:
 
 
 def targets_of(state: State, name: str) -> tuple[Target, ...]:
-    return (_own_route(state, name) or NOT_SERVING).targets
+    """For an experiment. A sleeping model takes its share, and is woken when a request falls to it."""
+    route = _own_route(state, name) or NOT_SERVING
+    return (Target(name, state.models[name].newest.number, 100, ()),) if route.asleep else route.targets
 
 
 def _own_route(state: State, name: str) -> Route | None:
@@ -97,8 +104,8 @@ def _weighted(state: State, candidates: tuple[Share, ...]) -> tuple[Target, ...]
 
 
 def _mirror(state: State, mirror: Share | None) -> Mirror | None:
-    if mirror and mirror.amount and (targets := targets_of(state, mirror.model)):
-        return Mirror(targets, mirror.amount)
+    if mirror and mirror.amount and (route := _own_route(state, mirror.model)) and route.targets:
+        return Mirror(route.targets, mirror.amount)
     return None
 
 

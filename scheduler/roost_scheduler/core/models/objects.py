@@ -1,27 +1,20 @@
-"""The things that the core keeps track of. A server is a pool of replicas; a model has versions, which have copies."""
+"""A model has versions, and a version has copies."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from sortedcontainers import SortedList
-
-from roost_scheduler.core.definitions import (
-    Admission,
-    ExperimentDefinition,
-    ModelDefinition,
-    Profile,
-    ReplicaId,
-    ServerDefinition,
-    Spec,
-)
+from roost_scheduler.core.definitions import ModelDefinition, ReplicaId, Spec
 from roost_scheduler.core.placement.resources import Demand
+from roost_scheduler.core.planner import Planner
 from roost_scheduler.core.records import ModelRecord
 from roost_scheduler.core.routes import Address, Route
+from roost_scheduler.core.servers.objects import Occupant, power_of
 
 
 class Phase(Enum):
+    RESERVED = auto()  # Its room is booked, and still being cleared.
     LOADING = auto()
     LOADED = auto()
     FAILED = auto()  # Nothing is there: the copy only remembers that this replica was tried.
@@ -29,7 +22,9 @@ class Phase(Enum):
     UNLOADING = auto()
 
 
-LOADING, LOADED, FAILED, WITHDRAWN, UNLOADING = Phase
+RESERVED, LOADING, LOADED, FAILED, WITHDRAWN, UNLOADING = Phase
+COMING = (RESERVED, LOADING)
+WANTED = (LOADED, LOADING, RESERVED)
 
 
 class ModelState(StrEnum):
@@ -43,53 +38,44 @@ class ModelState(StrEnum):
 
 
 @dataclass(slots=True, eq=False)
-class Server:
-    name: str
-    declaration: ServerDefinition | None = None
-    replicas: dict[int, Replica] = field(default_factory=dict)
-    by_room: SortedList[tuple[int, int, Replica]] = field(default_factory=SortedList, repr=False)
-    cordons: dict[int | None, Admission] = field(default_factory=dict)  # None stands for every replica.
-
-
-@dataclass(slots=True, eq=False)
-class Replica:
-    """A replica whose agent is connected. It lasts for one session."""
-
-    id: ReplicaId
-    session: int
-    profile: Profile
-    server: Server = field(repr=False)
-    free_memory: int
-    admission: Admission = Admission.OPEN
-    leaving: bool = False
-    loaded: int = 0  # How many of its copies are.
-    copies: dict[tuple[str, int], Copy] = field(default_factory=dict, repr=False)
-
-    @property
-    def room_entry(self) -> tuple[int, int, Replica]:
-        return self.free_memory, -self.id.ordinal, self
-
-
-@dataclass(slots=True, eq=False)
 class Absence:
     """A replica that is out of touch, and may still be serving these versions."""
 
     replica: ReplicaId
-    address: Address
-    versions: list[Version] = field(default_factory=list, repr=False)
+    versions: dict[Version, Address] = field(repr=False)
 
 
-@dataclass(slots=True, eq=False)
-class Copy:
+@dataclass(slots=True, eq=False, kw_only=True)
+class Copy(Occupant):
     version: Version = field(repr=False)
-    replica: Replica
     phase: Phase
     since: float
+    address: Address
+    weight: int  # What it adds to its agent's hello.
     ticket: int = 0
-    booked: int = 0
     failures: int = 0  # Loads that failed here since the last that worked.
     unloads_sent: int = 0
+    unload_refused: bool = False  # The latest of them.
     error: str = ""
+    successor: Copy | None = None  # It is being moved there.
+    to_cache: bool = False  # Its agent was told to keep the artifact.
+    sheltered: bool = False  # It has only just been woken, and must get to answer before it is paged out.
+
+    @property
+    def is_moving(self) -> bool:
+        return self.successor is not None and self.successor.phase in WANTED and not self.successor.failures
+
+    @property
+    def is_going(self) -> bool:
+        return self.phase is WITHDRAWN or (self.phase is UNLOADING and self.unloads_sent == 1)
+
+    @property
+    def is_displaceable(self) -> bool:
+        return self.phase in WANTED and not self.sheltered
+
+    @property
+    def last_used(self) -> float:
+        return self.version.used_at if self.version.pageable else 0
 
 
 @dataclass(slots=True, eq=False)
@@ -116,14 +102,20 @@ class Version:
     definition: ModelDefinition
     demand: Demand
     serial: int  # Rises with each version made, of any model.
+    count: int  # The deployment's replicas, or what the planner has made of them.
     adopted_on: str = ""
+    size: int = 0  # Of one copy: an agent's estimate, until it is measured.
+    measured: bool = False
     copies: list[Copy] = field(default_factory=list)
     absences: tuple[Absence, ...] = ()
+    cached_on: tuple[ReplicaId, ...] = ()
     retired: bool = False  # For good: it is only waiting for its copies to go.
     short: bool = False  # Its minimum could not be placed, not counting retries of loads that failed.
+    displaced_by: str = ""  # Who took the room that it now lacks.
     retry_at: float = 0
     crashes: int = 0
     trial: Trial | None = None
+    used_at: float = 0
     routed_at: int | None = None  # The revision of the routes since which it has had a copy in them.
     noted: ModelState | None = None  # The state that history last recorded, and when.
     noted_at: float = 0
@@ -139,15 +131,23 @@ class Version:
     @property
     def wanted(self) -> int:
         """How many copies it should have."""
-        if self.retired or (self.trial and self.trial.rejection):
-            return 0
-        return self.definition.deployment.replicas
+        return 0 if self.retired or (self.trial and self.trial.rejection) else self.count
 
     @property
     def minimum(self) -> int:
         """How many copies make it available."""
         deployment = self.definition.deployment
-        return max(1, deployment.min_replicas or deployment.replicas)
+        return deployment.min_replicas or (1 if deployment.autoscaling else deployment.replicas or 1)
+
+    @property
+    def pageable(self) -> bool:
+        """Whether it may sleep, and be paged out."""
+        deployment = self.definition.deployment
+        return deployment.autoscaling is not None and not deployment.min_replicas
+
+    @property
+    def standing(self) -> int:
+        return power_of(self.definition.deployment.priority) - self.pageable
 
     @property
     def loaded(self) -> list[Copy]:
@@ -163,6 +163,7 @@ class Model:
     era: int
     live: Version | None = None  # Takes the traffic until the newest can.
     previous: Spec | None = None  # What a rollback returns to.
+    planner: Planner | None = None
     deleted: bool = False
     route: Route = Route()  # noqa: RUF009 (it is frozen)
     stored: ModelRecord | None = field(default=None, repr=False)
@@ -170,9 +171,3 @@ class Model:
     @property
     def newest(self) -> Version:
         return self.versions[-1]
-
-
-@dataclass(slots=True, eq=False)
-class Experiment:
-    definition: ExperimentDefinition
-    routed_at: int | None = None  # The revision of the routes since which it has split traffic.

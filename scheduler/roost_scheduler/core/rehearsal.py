@@ -1,0 +1,142 @@
+"""Dry runs. A request is played out on a second core in the same position, with agents that never fail."""
+
+from typing import NamedTuple
+
+from roost_scheduler.core import displacement
+from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.events import (
+    Apply,
+    Condition,
+    Hello,
+    Holding,
+    Leaving,
+    Report,
+    Reported,
+    WorkerCondition,
+    WorkerHolding,
+    WorkerReport,
+)
+from roost_scheduler.core.jobs import status as job_status
+from roost_scheduler.core.jobs import storage
+from roost_scheduler.core.jobs.objects import RESERVED as UNSTARTED
+from roost_scheduler.core.machine import Core
+from roost_scheduler.core.models import status as model_status
+from roost_scheduler.core.models.objects import LOADED, LOADING, ModelState
+from roost_scheduler.core.models.rollout import record_of
+from roost_scheduler.core.outcome import Applied, Note, Outcome, Start
+from roost_scheduler.core.records import CordonRecord, ExperimentRecord, Record, ReplicaRecord, ServerRecord
+from roost_scheduler.core.servers.objects import Replica
+from roost_scheduler.core.state import State
+
+# Long enough for woken copies to lose their shelter, and for a few rounds of moves.
+HORIZON_SECONDS = 4
+
+
+class Forecast(NamedTuple):
+    kind: Kind
+    name: str
+    fits: bool
+    replicas: list[str]
+    reason: str
+
+
+class Rehearsal(NamedTuple):
+    results: list[Applied]
+    forecasts: list[Forecast]
+    evictions: list[Note]
+
+
+def rehearse(state: State, request: Apply) -> Rehearsal:
+    double = _double_of(state)
+    _play_out(double, until=state.now)
+    results = double.handle(request, state.now)
+    notes = _play_out(double, until=state.now + HORIZON_SECONDS)
+    forecasts = [_forecast(double.state, each) for each in results if each.kind in (Kind.MODEL, Kind.JOB)]
+    return Rehearsal(results, forecasts, [note for note in notes if note.reason in displacement.REASONS])
+
+
+def _double_of(state: State) -> Core:
+    records: list[Record] = [record_of(state, model) for model in state.models.values() if not model.deleted]
+    records += state.tombstones.values()
+    records += map(storage.record_of, state.jobs.by_name.values())
+    records += (ExperimentRecord(each.definition) for each in state.experiments.by_name.values())
+    for server in state.fleet.servers.values():
+        records += [ServerRecord(server.declaration)] if server.declaration else []
+        records += (CordonRecord(server.name, *cordon) for cordon in server.cordons.items())
+    records += (ReplicaRecord(each.id, state.era, True) for each in state.fleet.replicas.values())
+    newest_worker = max((worker for on_replica in state.jobs.workers.values() for worker in on_replica), default=0)
+    double = Core(records, state.now, era=state.era, first_ticket=newest_worker + 1)
+    for replica in state.fleet.replicas.values():
+        double.handle(_hello(replica), state.now)
+        if replica.leaving:
+            double.handle(Leaving(replica.id, replica.session), state.now)
+    double.state.moves.newcomers.clear()
+    for name, model in double.state.models.items():
+        for version in model.versions:
+            version.used_at = state.models[name].newest.used_at
+    return double
+
+
+def _hello(replica: Replica) -> Hello:
+    holdings = tuple(
+        Holding(copy.version.definition, copy.version.number, gpus=copy.booking.devices)
+        for copy in replica.copies.values()
+        if copy.phase in (LOADED, LOADING)
+    )
+    workers = tuple(
+        WorkerHolding(
+            WorkerReport(worker_id, WorkerCondition.RUNNING, master_port=1), seat.worker.group, seat.worker.gpus
+        )
+        for worker_id, seat in replica.seats.items()
+        if seat.worker.stage is not UNSTARTED
+    )
+    return Hello(replica.id, replica.session, replica.profile, holdings, workers)
+
+
+def _play_out(core: Core, until: float) -> list[Note]:
+    notes: list[Note] = []
+    now = core.state.now
+    while True:
+        outcome = core.settle(now)
+        notes += outcome.notes
+        if not _obey(core, outcome):
+            if outcome.deadline is None or outcome.deadline > until:
+                return notes
+            now = max(now, outcome.deadline)
+
+
+def _obey(core: Core, outcome: Outcome) -> bool:
+    if not (outcome.orders or outcome.worker_orders):
+        return False
+    for replica in list(core.state.fleet.replicas.values()):
+        reports = tuple(
+            Report(
+                order.definition.name,
+                order.version,
+                order.ticket,
+                Condition.LOADED if order.load else Condition.UNLOADED,
+            )
+            for order in outcome.orders.get(replica.session, ())
+        )
+        workers = tuple(
+            WorkerReport(
+                order.worker,
+                WorkerCondition.RUNNING if isinstance(order, Start) else WorkerCondition.EXITED,
+                master_port=1,
+            )
+            for order in outcome.worker_orders.get(replica.session, ())
+        )
+        core.handle(Reported(replica.id, replica.session, reports, workers), core.state.now)
+    return True
+
+
+def _forecast(state: State, applied: Applied) -> Forecast:
+    if applied.kind is Kind.JOB:
+        if (job := state.jobs.by_name.get(applied.name)) is None:
+            return Forecast(Kind.JOB, applied.name, True, [], "")
+        where = [str(worker.replica) for worker in job.gang]
+        return Forecast(Kind.JOB, job.name, bool(where) or not job.is_active, where, job_status.reason_for(state, job))
+    model = state.models[applied.name]
+    status = model_status.status_of(state, model, model.newest)
+    where = sorted(str(copy.replica.id) for copy in model.newest.loaded)
+    return Forecast(Kind.MODEL, model.name, status.state is not ModelState.SCHEDULE_FAILED, where, status.reason)

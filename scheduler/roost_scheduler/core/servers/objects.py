@@ -1,0 +1,86 @@
+"""A server is a pool of replicas. Copies and workers occupy them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sortedcontainers import SortedList
+
+from roost_scheduler.core.definitions import Admission, Profile, ReplicaId, ServerDefinition
+from roost_scheduler.core.placement.resources import NO_BOOKING, Booking, Room
+
+if TYPE_CHECKING:
+    from roost_scheduler.core.jobs.objects import Seat
+    from roost_scheduler.core.models.objects import Copy
+
+
+@dataclass(slots=True, eq=False)
+class Server:
+    name: str
+    declaration: ServerDefinition | None = None
+    replicas: dict[int, Replica] = field(default_factory=dict)
+    by_room: SortedList[tuple[int, int, Replica]] = field(default_factory=SortedList, repr=False)
+    cordons: dict[int | None, Admission] = field(default_factory=dict)  # None stands for every replica.
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Replica:
+    """A replica whose agent is connected. It lasts for one session."""
+
+    id: ReplicaId
+    session: int
+    profile: Profile
+    server: Server
+    room: Room
+    admission: Admission = Admission.OPEN
+    leaving: bool = False
+    copies: dict[tuple[str, int], Copy] = field(default_factory=dict)
+    loaded: int = 0  # How many of its copies are.
+    weight: int = 0  # Of its copies: about the size of its next hello.
+    seats: dict[int, Seat] = field(default_factory=dict)  # By worker.
+    promised: dict[Occupant, None] = field(default_factory=dict)  # Booked, and waiting for others to make way.
+    memory_by_standing: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def room_entry(self) -> tuple[int, int, Replica]:
+        return self.room.memory, -self.id.ordinal, self
+
+    @property
+    def occupants(self) -> list[Occupant]:
+        return [*self.copies.values(), *self.seats.values()]
+
+    def memory_below(self, power: int) -> int:
+        """How much is booked by what something of this power may displace."""
+        return sum(memory for standing, memory in self.memory_by_standing.items() if standing < power)
+
+    def __repr__(self) -> str:
+        return str(self.id)
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Occupant:
+    """An entry in a replica's ledger."""
+
+    replica: Replica
+    booking: Booking = NO_BOOKING
+    standing: int = 0  # What has more power than this may displace it.
+
+    @property
+    def is_going(self) -> bool:
+        """Whether its room will be free soon, with nothing more to be done."""
+        raise NotImplementedError
+
+    @property
+    def is_displaceable(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def last_used(self) -> float:
+        """Among occupants of one standing, the least recently used go first."""
+        return 0
+
+
+def power_of(priority: int) -> int:
+    """It is also the standing of most occupants. One that may be paged out stands one lower, below its equals."""
+    return 2 * priority + 1
