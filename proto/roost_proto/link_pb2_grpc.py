@@ -35,7 +35,7 @@ class AgentsStub:
             channel: A grpc.Channel.
         """
         self.Link = channel.stream_stream(
-                '/roost.v1.Agents/Link',
+                '/roost.agent.v1.Agents/Link',
                 request_serializer=roost__proto_dot_link__pb2.AgentMessage.SerializeToString,
                 response_deserializer=roost__proto_dot_link__pb2.Orders.FromString,
                 _registered_method=True)
@@ -62,9 +62,9 @@ def add_AgentsServicer_to_server(servicer, server):
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
-            'roost.v1.Agents', rpc_method_handlers)
+            'roost.agent.v1.Agents', rpc_method_handlers)
     server.add_generic_rpc_handlers((generic_handler,))
-    server.add_registered_method_handlers('roost.v1.Agents', rpc_method_handlers)
+    server.add_registered_method_handlers('roost.agent.v1.Agents', rpc_method_handlers)
 
 
  # This class is part of an EXPERIMENTAL API.
@@ -85,7 +85,7 @@ class Agents:
         return grpc.experimental.stream_stream(
             request_iterator,
             target,
-            '/roost.v1.Agents/Link',
+            '/roost.agent.v1.Agents/Link',
             roost__proto_dot_link__pb2.AgentMessage.SerializeToString,
             roost__proto_dot_link__pb2.Orders.FromString,
             options,

@@ -37,7 +37,7 @@ async def served_methods(channel):
 async def test_every_call_but_health_and_reflection_needs_the_token(cluster):
     token = cluster.scheduler.token
     guarded = [method for method in await served_methods(cluster.channel) if not method.startswith("/grpc.")]
-    assert {"/roost.v1.Agents/Link", "/roost.v1.Control/Backup"} < set(guarded)
+    assert {"/roost.agent.v1.Agents/Link", "/roost.v1.Control/Backup"} < set(guarded)
     guarded += ["/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources"]
     for method in guarded:
         for header in (None, "Bearer ", f"Bearer {token[:-1]}", f"Bearer {token}x", f"Basic {token}"):

@@ -1,4 +1,4 @@
-"""roost.v1.Agents: the stream of Roost's own agent."""
+"""roost.agent.v1.Agents: the stream of Roost's own agent."""
 
 import asyncio
 from collections.abc import AsyncIterator
