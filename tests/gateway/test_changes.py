@@ -16,7 +16,7 @@ from roost_scheduler.core.routes import (
 )
 from roost_scheduler.routing import gateway as gateway_module
 from roost_scheduler.routing import hosts
-from tests.gateway.rig import SERVICE, Gateway, Named, Replica, route, target
+from tests.gateway.rig import SERVICE, Gateway, Named, Replica, nobody, route, target
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -72,6 +72,8 @@ async def test_a_dropped_copy_is_idle_only_when_its_requests_have_ended(core, ca
     await core.routed({"iris": route("iris", first), "wine": route("wine", first)})
     request = asyncio.create_task(call("iris", b"hold"))
     await eventually(lambda: first.holding, "the request arrives")
+    for guess in range(30):  # No other request can end this one's count.
+        await call("ghost", headers={"x-roost-flight": str(guess // 3), "x-seldon-route": str(guess // 3)})
     await core.routed({"iris": route("iris", second), "wine": None})
     newer = asyncio.create_task(call("iris", b"hold"))
     core.gateways.await_idle([busy, unused])
@@ -120,6 +122,13 @@ async def test_traffic_counts_answers_and_the_servers_faults_mirrors_included(co
         assert {each.version for each in seen} == {version}
         assert (sum(each.answered for each in seen), sum(each.failed for each in seen)) == (5, 2)
     assert core.told(TrafficSeen)[-1].traffic == ()
+
+
+async def test_a_copy_that_cannot_be_reached_counts_as_failing(core, call):
+    await forget_traffic(core)
+    await core.routed({"iris": route("iris", nobody())})
+    await call("iris")
+    await eventually(lambda: sum(seen.failed for seen in traffic(core, "iris")) == 1, "the failure is reported")
 
 
 async def test_requests_that_are_stuck_count_in_the_queue(core, call, first):

@@ -191,6 +191,7 @@ async def test_no_header_picks_a_replica_or_a_mirror(core, call, first, second):
     forged = {
         "x-roost-hosts": f"127.0.0.1:{http_port},127.0.0.1:{grpc_port}",
         "x-roost-mirror": "mirror",
+        "x-roost-flight": "1",
         "x-roost-shard": "0",
         "x-seldon-route": ":shadow_1:",
     }

@@ -66,8 +66,9 @@ class Gateway:
             if must_report:
                 await self._tidy_up()
             revision = await self._send_changes()
-            if must_report or self._watched or self._discovery.responses != responses or self.revision < 0:
-                await self._call_roll()
+            has_changed = self._discovery.responses != responses or self.revision < 0
+            if has_changed or must_report or self._watched:
+                await self._call_roll(has_changed)
             if revision != self.revision:
                 self.revision = revision
                 self._tell(GatewayAcked(self.name, revision))
@@ -114,9 +115,11 @@ class Gateway:
             (resources.endpoints(name, known.union(self._inherited.get(name, ()))) for name, known in members.items()),
         )
 
-    async def _call_roll(self) -> None:
+    async def _call_roll(self, after_change: bool) -> None:
         self._watched = False
         await self._discovery.accepted()
+        if after_change:
+            await self.workers.call_roll()
         await self.workers.call_roll()
         self.held, self._reachable = self.workers.held(), frozenset(self._last_used)
         self._progress.notify()

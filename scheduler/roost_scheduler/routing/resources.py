@@ -16,7 +16,6 @@ SCOPES = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"
 ROUTES = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"
 
 _NO_LIMIT = timedelta(0)
-_SILENCE_LIMIT = timedelta(hours=1)
 
 
 def endpoints(cluster: str, members: Iterable[HostPort]) -> xds.Resource:
@@ -65,14 +64,17 @@ def shard(number: int, lines: Iterable[str]) -> xds.Resource:
 @functools.cache
 def _virtual_host() -> xds.VirtualHost:
     host = xds.VirtualHost(name="models", domains=["*"])
+    # The cheapest way for the filter to learn which request a reply answers. It then writes the header's real value.
+    flight = xds.HeaderValueOption(
+        header=xds.HeaderValue(key=layout.ROUTE_HEADER, value=f"%REQ({layout.FLIGHT_HEADER})%"),
+        append_action=xds.HeaderValueOption.OVERWRITE_IF_EXISTS_OR_ADD,
+    )
     for prefix, cluster in (("/v2/", layout.REST_CLUSTER), ("/inference.", layout.GRPC_CLUSTER)):
-        action = host.routes.add(match=xds.RouteMatch(prefix=prefix)).route
+        action = host.routes.add(match=xds.RouteMatch(prefix=prefix), response_headers_to_add=[flight]).route
         action.cluster = cluster
         action.timeout.FromTimedelta(_NO_LIMIT)
-        action.idle_timeout.FromTimedelta(_SILENCE_LIMIT)
         action.request_mirror_policies.add(cluster_header=layout.MIRROR_HEADER)
-        # In each of these cases the replica cannot have run the request.
-        action.retry_policy.retry_on = "connect-failure,refused-stream,reset-before-request"
+        # The filter turns retries on, for a request that has another copy to try.
         action.retry_policy.num_retries.value = layout.ATTEMPTS - 1
         action.retry_policy.retry_back_off.base_interval.FromMilliseconds(1)
     host.routes.add(match=xds.RouteMatch(prefix="/desk/"), route=xds.RouteAction(cluster=layout.DESK_CLUSTER))

@@ -1,8 +1,9 @@
 """Roll calls of one Envoy's worker threads.
 
 Envoy acknowledges a resource once it has queued the change for its workers, not once they have made it. A worker
-works through its queue in order, so one that answers a roll call made after the acknowledgement has made the change.
-Its answer also says which copies its requests hold, and what traffic it saw. No single request costs the scheduler.
+works through its queue in order, so one that has answered a roll call made after the acknowledgement has made the
+change. It may have written that answer just before, so it is the next answer that shows what the change left.
+An answer also says which copies its requests hold, and what traffic it saw. No single request costs the scheduler.
 """
 
 import asyncio

@@ -89,13 +89,17 @@ def _listener(settings: Settings, name: str, version: str) -> Json:
         # Makes every caller an outsider, whose x-envoy-* headers are dropped.
         use_remote_address=True,
         skip_xff_append=True,
-        request_headers_timeout="60s",
-        stream_idle_timeout="0s",  # The workers' own requests never end. Routes set a limit for the others.
+        stream_idle_timeout="0s",  # The workers' own requests never end.
         drain_timeout="0.1s",
     )
     # One listener, so that the requests which Envoy sends itself meet the same Lua state as its callers'.
     return listener | {
-        "additional_addresses": [{"address": parts.address(settings.socket(own))} for own in ("workers", "mirror")],
+        "additional_addresses": [
+            {"address": parts.address(settings.socket(own)), "tcp_keepalive": {"keepalive_probes": 0}}
+            for own in ("workers", "mirror")
+        ],
+        # Ends the requests of a caller that has vanished.
+        "tcp_keepalive": {"keepalive_time": 60, "keepalive_interval": 10, "keepalive_probes": 6},
         "connection_balance_config": {"exact_balance": {}},
         "per_connection_buffer_limit_bytes": parts.BUFFER_BYTES,
     }

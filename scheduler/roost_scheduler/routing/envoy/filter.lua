@@ -2,11 +2,13 @@
 -- the table: nothing that a caller sends is passed on in their place.
 
 local SERVER_FAULTS = { ["2"] = true, ["4"] = true, ["12"] = true, ["13"] = true, ["14"] = true, ["15"] = true }
+local NEVER_RAN = "connect-failure,refused-stream,reset-before-request"
 local NAME_WITHIN_BYTES = 512
 
 local function protocol_of(headers)
   local content_type = headers:get("content-type")
-  return content_type and (content_type == "application/grpc" or content_type:find("^application/grpc%+")) and grpc or rest
+  local is_grpc = content_type == "application/grpc" or content_type and content_type:find("^application/grpc%+")
+  return is_grpc and grpc or rest
 end
 
 local function came_through(handle, socket) return handle:streamInfo():downstreamDirectLocalAddress() == socket end
@@ -28,8 +30,9 @@ end
 
 local function forward(handle, headers, protocol, call, target)
   local id, addresses = ledger.open(handle, target, protocol, call.action == "infer")
-  handle:streamInfo():dynamicMetadata():set(LUA_FILTER, "id", id)
+  headers:replace(FLIGHT_HEADER, id)
   headers:replace(HOSTS_HEADER, addresses)
+  if target[2] then headers:replace("x-envoy-retry-on", NEVER_RAN) end
   protocol.address(headers, call, target, handle)
 end
 
@@ -39,7 +42,7 @@ local function serve(handle, headers, protocol, call, is_mirrored)
   if not route then return protocol.refuse(handle, NO_SUCH_MODEL, described(name) .. " was not found") end
   headers:replace("seldon-model", name)
 
-  local pin, is_probe = headers:get("x-seldon-route"), call.action ~= "infer"
+  local pin, is_probe = headers:get(ROUTE_HEADER), call.action ~= "infer"
   local target, reason = routes.choose(is_mirrored and (route.mirror or {}) or route.targets, pin, is_probe), nil
   if target and target.asleep then
     if call.action == "ready" then return protocol.say_ready(handle, headers, name) end
@@ -50,8 +53,8 @@ local function serve(handle, headers, protocol, call, is_mirrored)
     headers = handle:headers()
   end
   if not (target and target[1]) then
-    reason = target and "its replicas' hosts have no address" or reason
-    return protocol.refuse(handle, NOT_SERVING, described(name) .. " is not serving" .. (reason and ": " .. reason or ""))
+    local why = target and ": its replicas' hosts have no address" or reason and ": " .. reason or ""
+    return protocol.refuse(handle, NOT_SERVING, described(name) .. " is not serving" .. why)
   end
 
   -- A mirrored request is never mirrored again, so mirrors cannot loop.
@@ -62,6 +65,7 @@ local function serve(handle, headers, protocol, call, is_mirrored)
 end
 
 local function on_request(handle, headers, protocol)
+  headers:remove(FLIGHT_HEADER)
   local is_mirrored = headers:get(MIRROR_HEADER)
   if is_mirrored then
     is_mirrored = came_through(handle, MIRROR_SOCKET)
@@ -89,16 +93,19 @@ end
 -- Servers answer with MODEL_VERSION. Callers know the model by its own name.
 local function rename(chunk, protocol, target)
   local length = chunk:length()
-  local replaced, start = protocol.rename(chunk:getBytes(0, math.min(length, NAME_WITHIN_BYTES)), target)
-  if replaced then chunk:setBytes(start .. chunk:getBytes(replaced, length - replaced)) end
+  local start = chunk:getBytes(0, math.min(length, NAME_WITHIN_BYTES))
+  local replaced, new = protocol.rename(start, target)
+  if not replaced then return end
+  chunk:setBytes(new .. (#start == length and start:sub(replaced + 1) or chunk:getBytes(replaced, length - replaced)))
 end
 
 function envoy_on_response(handle)
-  local noted = handle:streamInfo():dynamicMetadata():get(LUA_FILTER)
-  local flight = noted and ledger.flight(noted.id)
+  local headers = handle:headers()
+  local id = headers:get(ROUTE_HEADER)
+  local flight = ledger.flight(id)
   if not flight then return end
-  local headers, target, protocol = handle:headers(), flight.target, flight.protocol
-  headers:replace("x-seldon-route", ":" .. target.name .. ":")
+  local target, protocol = flight.target, flight.protocol
+  headers:replace(ROUTE_HEADER, target.pin)
   if protocol == grpc then headers:remove("content-length") end -- Renaming makes the message shorter.
   local status, code, is_first = headers:get(":status"), protocol == grpc and headers:get("grpc-status"), true
   for chunk in handle:bodyChunks() do
@@ -106,5 +113,5 @@ function envoy_on_response(handle)
     is_first = false
   end
   local trailers = protocol == grpc and handle:trailers()
-  ledger.close(handle, noted.id, status >= "500" or SERVER_FAULTS[trailers and trailers:get("grpc-status") or code])
+  ledger.close(handle, id, status >= "500" or SERVER_FAULTS[trailers and trailers:get("grpc-status") or code])
 end

@@ -1,10 +1,19 @@
 -- The Open Inference Protocol over gRPC. Field 1 of each request and reply is the model's name.
 
-local grpc = { name = "grpc", PREFIX = "/inference.GRPCInferenceService/" }
+local grpc = { name = "grpc" }
 
-local ACTIONS = { ModelInfer = "infer", ModelReady = "ready", ModelMetadata = "metadata" }
-local SERVER_CALLS = { ServerLive = "/desk/yes", ServerReady = "/desk/yes", ServerMetadata = "/desk/metadata" }
-local MOST_FIELDS = 100000
+local SERVICE = "/inference.GRPCInferenceService/"
+local ACTIONS = {
+  [SERVICE .. "ModelInfer"] = "infer",
+  [SERVICE .. "ModelReady"] = "ready",
+  [SERVICE .. "ModelMetadata"] = "metadata",
+}
+local SERVER_CALLS = {
+  [SERVICE .. "ServerLive"] = "/desk/yes",
+  [SERVICE .. "ServerReady"] = "/desk/yes",
+  [SERVICE .. "ServerMetadata"] = "/desk/metadata",
+}
+local MOST_FIELDS, LARGE_BYTES = 100000, 2 ^ 20
 
 function grpc.refuse(handle, refusal, message)
   handle:respond({ [":status"] = refusal.http, ["grpc-status"] = refusal.grpc }, message)
@@ -39,28 +48,28 @@ local function take_name(data)
 end
 
 function grpc.read(handle, headers, path)
-  local method = path:sub(1, #grpc.PREFIX) == grpc.PREFIX and path:sub(#grpc.PREFIX + 1)
-  if SERVER_CALLS[method] then return ask_desk(handle, headers, SERVER_CALLS[method]) end
-  if not ACTIONS[method] then return grpc.refuse(handle, NO_SUCH_CALL, ONLY_INFERENCE) end
+  if SERVER_CALLS[path] then return ask_desk(handle, headers, SERVER_CALLS[path]) end
+  if not ACTIONS[path] then return grpc.refuse(handle, NO_SUCH_CALL, ONLY_INFERENCE) end
   local body = handle:body(true)
   local data = body:getBytes(0, body:length())
+  if #data > LARGE_BYTES then ledger.collect_soon() end
   if data ~= "" and data:byte(1) ~= 0 then
     return grpc.refuse(handle, NO_SUCH_CALL, "the gateway cannot read a compressed gRPC request: turn compression off")
   end
   local name, pieces = take_name(data)
   if not name then return grpc.refuse(handle, MALFORMED, "the request is not one well-formed gRPC message") end
-  return { action = ACTIONS[method], name = name, others = pieces[2] and table.concat(pieces) or pieces[1] }
+  local others = pieces[2] and table.concat(pieces) or pieces[1]
+  return { action = ACTIONS[path], name = name, others = others }
 end
 
 function grpc.address(_, call, target, handle)
-  local name = wire.bytes(1, target.name)
+  local name = target.name_field
   handle:body():setBytes(wire.frame_header(#name + #call.others) .. name .. call.others)
 end
 
 function grpc.rename(start, target)
-  local old = wire.bytes(1, target.name)
+  local old, new = target.name_field, target.model_field
   local length = wire.FRAME_HEADER + #old
   if start:byte(1) ~= 0 or start:sub(wire.FRAME_HEADER + 1, length) ~= old then return nil end
-  local new = wire.bytes(1, target.model)
   return length, wire.frame_header(wire.frame_length(start) - #old + #new) .. new
 end

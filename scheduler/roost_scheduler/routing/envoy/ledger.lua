@@ -10,7 +10,13 @@ local flights = {} -- id -> { target, protocol, first, is_traffic, counted_to, i
 local handles = setmetatable({}, { __mode = "v" }) -- id -> handle
 local load = {} -- replica's label -> requests in flight
 local traffic = {} -- MODEL_VERSION -> { target, answered, failed, busy }
-local last_id, collected_at = 0, 0
+local spare_ids = {} -- Used again, so that HTTP/2 need not spell each one out.
+local last_id, collected_at, must_collect = 0, 0, false
+
+-- Every request leaves garbage, and every collection walks all the routes in use: let more gather between them.
+collectgarbage("setpause", 300)
+
+function ledger.collect_soon() must_collect = true end
 
 local function now(handle) return handle:timestamp(EnvoyTimestampResolution.MILLISECOND) end
 
@@ -44,23 +50,32 @@ end
 local function remove(id, flight)
   local label = flight.target[flight.first].label
   load[label] = load[label] > 1 and load[label] - 1 or nil
-  flights[id], handles[id] = nil, nil
+  flights[id], handles[id], spare_ids[#spare_ids + 1] = nil, nil, id
+end
+
+local function new_id()
+  last_id = last_id + 1
+  return tostring(last_id)
 end
 
 -- Gives the request's id, and the addresses to try, in order.
 function ledger.open(handle, target, protocol, is_traffic)
   local flight = {
-    target = target, protocol = protocol, first = least_loaded(target), is_traffic = is_traffic, counted_to = now(handle)
+    target = target,
+    protocol = protocol,
+    first = target[2] and least_loaded(target) or 1,
+    is_traffic = is_traffic,
+    counted_to = now(handle),
   }
   local copy = target[flight.first]
   load[copy.label] = (load[copy.label] or 0) + 1
-  last_id = last_id + 1
-  flights[last_id], handles[last_id] = flight, handle
+  local id = table.remove(spare_ids) or new_id()
+  flights[id], handles[id] = flight, handle
   local addresses = copy[protocol.name]
   for number = 2, math.min(ATTEMPTS, #target) do
     addresses = addresses .. "," .. attempt(flight, number)[protocol.name]
   end
-  return last_id, addresses
+  return id, addresses
 end
 
 function ledger.flight(id) return flights[id] end
@@ -76,11 +91,10 @@ end
 
 local function collect_if_useful(time)
   if math.abs(time - collected_at) < COLLECT_MILLISECONDS then return end
-  for _, flight in pairs(flights) do
-    if flight.is_old then
-      collected_at = time
-      return collectgarbage()
-    end
+  for _, flight in pairs(flights) do must_collect = must_collect or flight.is_old end
+  if must_collect then
+    collected_at, must_collect = time, false
+    collectgarbage()
   end
 end
 

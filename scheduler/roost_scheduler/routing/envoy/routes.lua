@@ -2,7 +2,8 @@
 
 local routes = {}
 
-local shards = {} -- number -> { edition, lines, routes: name -> route }
+local shards = {} -- number -> { edition, lines, checked, routes: name -> route }
+local generation = 0
 
 local CRC_TABLE = {}
 for index = 0, 255 do
@@ -27,6 +28,8 @@ local function parse_targets(text)
   for model, version, weight, copies in text:gmatch("([^;/]+)/(%d+)/(%d+)/([^;]*)") do
     local target = { model = model, version = tonumber(version), weight = tonumber(weight) }
     target.name, target.asleep = model .. "_" .. version, copies == "asleep"
+    target.pin = ":" .. target.name .. ":"
+    target.name_field, target.model_field = wire.bytes(1, target.name), wire.bytes(1, model)
     for label, rest, grpc in copies:gmatch("(%x+)=([^=]+)=([^,]+)") do
       target[#target + 1] = { label = label, rest = rest, grpc = grpc }
     end
@@ -37,7 +40,12 @@ end
 
 function routes.parse(text, at)
   local targets, percent, mirror = text:match("^%S+ (%S*) (%d+) (%S*)", at)
-  return { targets = parse_targets(targets), percent = tonumber(percent), mirror = mirror ~= "" and parse_targets(mirror) }
+  return {
+    targets = parse_targets(targets),
+    serves = targets:find("=") and not targets:find("/asleep"),
+    percent = tonumber(percent),
+    mirror = mirror ~= "" and parse_targets(mirror),
+  }
 end
 
 -- Points the request at the shard that has this name. Envoy then matches its path against that shard's routes.
@@ -48,13 +56,20 @@ function routes.enter(handle, headers, name)
   return number
 end
 
+-- No change counts as made before a roll call, so a route that serves need be checked only once after each.
+function routes.doubt() generation = generation + 1 end
+
 function routes.find(handle, headers, name)
   local number = routes.enter(handle, headers, name)
-  local shard, edition = shards[number], handle:metadata():get("edition")
+  local shard = shards[number]
+  local known = shard and shard.checked == generation and shard.routes[name]
+  if known and known.serves then return known end
+  local edition = handle:metadata():get("edition")
   if not shard or shard.edition ~= edition then
     shard = { edition = edition, lines = handle:virtualHost():metadata():get("lines"), routes = {} }
     shards[number] = shard
   end
+  shard.checked = generation
   local route = shard.routes[name]
   if route then return route end
   local at = shard.lines:find("\n" .. name .. " ", 1, true)

@@ -1,6 +1,6 @@
 -- Calls to the scheduler: see gateway.proto.
 --
--- Each of Envoy's worker threads has a Lua state of its own, and Lua runs only inside a request. So each worker is given
+-- Each of Envoy's worker threads has a Lua state of its own, and Lua runs only inside a request. So each worker gets
 -- one request that never ends, in which it attends the scheduler's roll calls. A health check makes the first, and each
 -- makes the next. Envoy hands a new connection to the worker with the fewest, so the first of these to land on a
 -- worker that is attending already shows that all are, and how many there are.
@@ -54,6 +54,7 @@ function scheduler.attend(handle, number)
     local _, next_call = call(handle, "scheduler", "Attend", report(handle, roll_call), ATTEND_MILLISECONDS)
     if not next_call then get(handle, DESK_CLUSTER, "/pause", false) end
     roll_call = next_call or 0
+    routes.doubt()
   end
 end
 
