@@ -23,9 +23,12 @@ from roost_common.errors import RoostError
 
 if TYPE_CHECKING:
     from roost.client import Client
+    from roost.jobs import JobState, JobStatus
+    from roost.logs import LogLine
     from roost.manifests.reader import read_manifests
-    from roost.results import Applied, DrainProgress, Event, Explanation
+    from roost.results import Applied, DrainProgress, Event, Explanation, JobExplanation, Plan
     from roost.statuses import ExperimentStatus, ModelState, ModelStatus, ServerStatus
+    from roost.worker import report_queue
 
 __all__ = [
     "AccessDenied",
@@ -37,25 +40,34 @@ __all__ = [
     "Explanation",
     "InferenceError",
     "InvalidRequest",
+    "JobExplanation",
+    "JobState",
+    "JobStatus",
     "Kind",
+    "LogLine",
     "ManifestError",
     "ModelState",
     "ModelStatus",
     "NotFound",
+    "Plan",
     "RoostError",
     "ServerStatus",
     "TimedOut",
     "Unavailable",
     "WaitFailed",
     "read_manifests",
+    "report_queue",
 ]
 
-# These bring gRPC, protobuf or YAML with them, so they load on first use.
+# These load on first use: most bring gRPC, protobuf or YAML with them.
 _LAZY = {
     "client": ("Client",),
+    "jobs": ("JobState", "JobStatus"),
+    "logs": ("LogLine",),
     "manifests.reader": ("read_manifests",),
-    "results": ("Applied", "DrainProgress", "Event", "Explanation"),
+    "results": ("Applied", "DrainProgress", "Event", "Explanation", "JobExplanation", "Plan"),
     "statuses": ("ExperimentStatus", "ModelState", "ModelStatus", "ServerStatus"),
+    "worker": ("report_queue",),
 }
 
 if not TYPE_CHECKING:  # Or a type checker would take any misspelt name.

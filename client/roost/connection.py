@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -87,7 +87,9 @@ class Connection:
             lambda stubs: method(stubs)(request, metadata=self._metadata, timeout=CALL_SECONDS), [self._preferred]
         )
 
-    def stream(self, method: Method[Iterator[T]], request: object, timeout: float | None = CALL_SECONDS) -> Iterator[T]:
+    def stream(
+        self, method: Method[Iterator[T]], request: object, timeout: float | None = CALL_SECONDS
+    ) -> Generator[T, None, None]:
         """The replies of the first scheduler that sends one."""
 
         def start(stubs: Stubs) -> tuple[Any, T | None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from roost.connection import Connection, Deadline
+from roost.jobs import JobStatus
 from roost.statuses import ExperimentStatus, ModelStatus, ServerStatus, Status
 from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
@@ -66,6 +67,18 @@ class Experiments(Feed[ExperimentStatus]):
         request = pb.ExperimentSubscriptionRequest(subscriberName=_SUBSCRIBER)
         messages = self._connection.follow(lambda stubs: stubs.models.SubscribeExperimentStatus, request, deadline)
         return _only(names, map(ExperimentStatus.of, messages))
+
+
+class Jobs(Feed[JobStatus]):
+    def _current(self, name: str | None) -> list[JobStatus]:
+        request = control_pb2.GetJobsRequest(names=[name] if name else [])
+        batches = self._connection.stream(lambda stubs: stubs.control.GetJobs, request)
+        return [JobStatus.of(message) for batch in batches for message in batch.jobs]
+
+    def changes(self, names: Sequence[str], deadline: Deadline) -> Iterator[JobStatus]:
+        request = control_pb2.GetJobsRequest(names=names, watch=True)
+        for batch in self._connection.follow(lambda stubs: stubs.control.GetJobs, request, deadline):
+            yield from map(JobStatus.of, batch.jobs)
 
 
 def _only(names: Sequence[str], statuses: Iterator[S]) -> Iterator[S]:

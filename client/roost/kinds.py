@@ -12,6 +12,7 @@ class Kind(StrEnum):
     MODEL = "model"
     SERVER = "server"
     EXPERIMENT = "experiment"
+    JOB = "job"
 
     @classmethod
     def parse(cls, text: str) -> Self:

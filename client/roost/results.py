@@ -4,9 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
+from roost.jobs import JobStatus
 from roost.kinds import Kind
 from roost.statuses import Copy, ModelStatus
+from roost_common.words import count
 from roost_proto import control_pb2 as pb
+
+
+def _kind(reference: pb.Reference) -> Kind:
+    return Kind[pb.Kind.Name(reference.kind)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,21 +20,22 @@ class Applied:
     kind: Kind
     name: str
     change: str  # created, changed or unchanged.
-    version: int  # Of a model.
+    version: int  # Of a model; for a job, its run.
+    scaled: bool = False  # From `scale`: a wait is then for every copy, not only the minimum.
 
     @property
     def label(self) -> str:
         return f"{self.kind}/{self.name}"
 
     @classmethod
-    def of(cls, message: pb.Applied) -> Self:
+    def of(cls, message: pb.Applied, *, scaled: bool = False) -> Self:
         change = pb.Applied.Change.Name(message.change).lower()
-        return cls(Kind[pb.Kind.Name(message.object.kind)], message.object.name, change, message.version)
+        return cls(_kind(message.object), message.object.name, change, message.version, scaled)
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    """How a server (`pool`) or a replica (`pool/0`) suits a model."""
+    """How a server (`pool`) or a replica (`pool/0`) suits a model or a job."""
 
     name: str
     fits: bool
@@ -46,6 +53,7 @@ class PlacedCopy(Copy):
     version: int
     server: str
     failed_attempts: int
+    gpus: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +69,36 @@ class Explanation:
             status=ModelStatus.of(message.status),
             servers=tuple(map(Fit.of, message.servers)),
             copies=tuple(map(_placed_copy, message.copies)),
-            next_retry=message.next_retry.ToDatetime(UTC) if message.HasField("next_retry") else None,
+            next_retry=_next_retry(message),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class JobExplanation:
+    status: JobStatus
+    servers: tuple[Fit, ...]
+    next_retry: datetime | None
+
+    @classmethod
+    def of(cls, message: pb.Explanation) -> Self:
+        return cls(JobStatus.of(message.job), tuple(map(Fit.of, message.servers)), _next_retry(message))
+
+
+def _next_retry(message: pb.Explanation) -> datetime | None:
+    return message.next_retry.ToDatetime(UTC) if message.HasField("next_retry") else None
 
 
 def _placed_copy(message: pb.CopyDetail) -> PlacedCopy:
     copy = Copy.of(message.replica, message.status)
-    return PlacedCopy(copy.replica, copy.state, copy.reason, message.version, message.server, message.failed_attempts)
+    return PlacedCopy(
+        copy.replica,
+        copy.state,
+        copy.reason,
+        message.version,
+        message.server,
+        message.failed_attempts,
+        tuple(message.gpus),
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +117,52 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
+class Forecast:
+    """Where a model or a job would go."""
+
+    kind: Kind
+    name: str
+    fits: bool
+    replicas: tuple[str, ...]
+    reason: str
+
+    @classmethod
+    def of(cls, message: pb.Forecast) -> Self:
+        return cls(_kind(message.object), message.object.name, message.fits, tuple(message.replicas), message.reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What would follow from an apply, if every load worked."""
+
+    results: tuple[Applied, ...]
+    forecasts: tuple[Forecast, ...]
+    evictions: tuple[Event, ...]
+
+    @classmethod
+    def of(cls, message: pb.ApplyResponse) -> Self:
+        return cls(
+            tuple(map(Applied.of, message.results)),
+            tuple(map(Forecast.of, message.forecasts)),
+            tuple(map(Event.of, message.evictions)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class DrainProgress:
-    copies_left: int
-    stranded: dict[str, str]  # Some of the models that cannot move yet, and why.
+    copies_left: int  # Workers too.
+    stranded: dict[str, str]  # Some of the models, and jobs as job/NAME, that cannot move yet, and why.
+
+    @property
+    def obstacles(self) -> dict[str, str]:
+        """`stranded`, by labels such as `model/iris`."""
+        return {name if "/" in name else f"model/{name}": reason for name, reason in self.stranded.items()}
+
+    @property
+    def remainder(self) -> str:
+        if any(name.startswith("job/") for name in self.stranded):
+            return count(self.copies_left, "copy or worker", "copies and workers")
+        return count(self.copies_left, "copy", "copies")
 
     @classmethod
     def of(cls, message: pb.DrainProgress) -> Self:

@@ -1,4 +1,4 @@
-"""How a model, a server or an experiment is doing."""
+"""How a model, a server or an experiment is doing. Jobs are in `jobs`."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -71,6 +71,8 @@ class Version:
     reason: str
     server: str
     available_replicas: int
+    wanted_replicas: int
+    booked_memory: int  # For each copy.
     traffic_percent: int
     copies: tuple[Copy, ...]
 
@@ -82,6 +84,8 @@ class Version:
             reason=message.state.reason,
             server=message.serverName,
             available_replicas=message.state.availableReplicas,
+            wanted_replicas=message.wantedReplicas,
+            booked_memory=message.bookedMemoryBytes,
             traffic_percent=message.trafficPercent,
             copies=tuple(Copy.of(*each) for each in sorted(message.modelReplicaState.items())),
         )
@@ -95,8 +99,10 @@ class ModelStatus(Status):
     state: ModelState
     version: int
     server: str
-    replicas: int
+    replicas: int  # As applied or scaled.
+    wanted_replicas: int  # Now: with autoscaling, the planner's count.
     available_replicas: int
+    booked_memory: int
     rolled_out: bool  # It is available or scaled down, and no other version takes traffic.
     deleted: bool
     versions: tuple[Version, ...]  # Newest first.
@@ -115,7 +121,9 @@ class ModelStatus(Status):
             version=newest.number,
             server=newest.server,
             replicas=model.deploymentSpec.replicas,
+            wanted_replicas=newest.wanted_replicas,
             available_replicas=newest.available_replicas,
+            booked_memory=newest.booked_memory,
             rolled_out=message.rolledOut,
             deleted=message.deleted,
             versions=versions,
@@ -124,6 +132,8 @@ class ModelStatus(Status):
     def _details(self) -> dict[str, Any]:
         return {
             "availableReplicas": self.available_replicas,
+            "wantedReplicas": self.wanted_replicas,
+            "bookedMemoryBytes": self.booked_memory,
             "version": self.version,
             "server": self.server,
             "rolledOut": self.rolled_out,
@@ -143,6 +153,12 @@ class ModelStatus(Status):
 
 
 @dataclass(frozen=True, slots=True)
+class Gpu:
+    memory: int
+    free_memory: int
+
+
+@dataclass(frozen=True, slots=True)
 class Replica:
     index: int
     admission: str  # Open, Cordoned or Draining.
@@ -153,6 +169,11 @@ class Replica:
     labels: dict[str, str]
     host: str
     http_port: int
+    gpus: tuple[Gpu, ...]
+    cpus: float
+    free_cpus: float
+    runs_jobs: bool
+    workers: int
 
     @classmethod
     def of(cls, message: pb.ServerReplicaResources) -> Self:
@@ -166,6 +187,11 @@ class Replica:
             labels=dict(sorted(message.labels.items())),
             host=message.host,
             http_port=message.httpPort,
+            gpus=tuple(Gpu(gpu.totalMemoryBytes, gpu.availableMemoryBytes) for gpu in message.gpus),
+            cpus=message.totalMillicpus / 1000,
+            free_cpus=message.availableMillicpus / 1000,
+            runs_jobs=message.runsJobs,
+            workers=message.numWorkers,
         )
 
 
@@ -207,6 +233,11 @@ class ServerStatus(Status):
                     "memoryBytes": replica.memory,
                     "freeMemoryBytes": replica.free_memory,
                     "copies": replica.copies,
+                    "gpus": [{"memoryBytes": gpu.memory, "freeMemoryBytes": gpu.free_memory} for gpu in replica.gpus],
+                    "cpus": replica.cpus,
+                    "freeCpus": replica.free_cpus,
+                    "runsJobs": replica.runs_jobs,
+                    "workers": replica.workers,
                     "capabilities": list(replica.capabilities),
                     "labels": replica.labels,
                 }

@@ -6,8 +6,9 @@ from typing import TypeVar
 from roost.connection import Connection, Deadline
 from roost.errors import NotFound, TimedOut, Unavailable, WaitFailed
 from roost.feeds import Feed
+from roost.jobs import JobStatus
 from roost.references import replica_selector
-from roost.results import DrainProgress
+from roost.results import Applied, DrainProgress
 from roost.statuses import ExperimentStatus, ModelState, ModelStatus, Status
 from roost_common.words import count
 
@@ -51,7 +52,8 @@ def _describe(pending: dict[str, S | None]) -> str:
     return first + (f" (and {count(len(pending) - 1, 'other')} not ready)" if len(pending) > 1 else "")
 
 
-def has_rolled_out(status: ModelStatus, version: int) -> bool:
+def has_rolled_out(status: ModelStatus, applied: Applied) -> bool:
+    version = applied.version
     if status.deleted:
         raise WaitFailed(f"{status.label} was deleted before version {version} rolled out")
     if status.version != version:
@@ -59,7 +61,7 @@ def has_rolled_out(status: ModelStatus, version: int) -> bool:
         raise WaitFailed(f"{status.label}: version {version} was superseded by version {status.version}{why}")
     if status.state is ModelState.FAILED:
         raise WaitFailed(f"{status.label} is {status.summary}")
-    return status.rolled_out
+    return status.rolled_out and (not applied.scaled or status.available_replicas == status.wanted_replicas)
 
 
 def is_active(status: ExperimentStatus) -> bool:
@@ -69,21 +71,22 @@ def is_active(status: ExperimentStatus) -> bool:
 
 
 def until_deleted(
-    models: Feed[ModelStatus], names: Iterable[str], deadline: Deadline, progress: Progress | None
+    feed: Feed[ModelStatus | JobStatus], names: Iterable[str], deadline: Deadline, progress: Progress | None
 ) -> None:
     remaining = set(names)
     while remaining:
         try:
-            until(models, sorted(remaining), _is_gone, deadline, progress)
+            until(feed, sorted(remaining), _is_gone, deadline, progress)
         except NotFound:  # One has ended and been forgotten already.
-            remaining &= {status.name for status in models.all()}
+            remaining &= {status.name for status in feed.all()}
         else:
             return
 
 
-def _is_gone(status: ModelStatus) -> bool:
-    """A model that is not deleted has been created again, so the delete is over too."""
-    return status.state is ModelState.TERMINATED or not status.deleted
+def _is_gone(status: ModelStatus | JobStatus) -> bool:
+    """One that is not deleted has been created again, so the delete is over too."""
+    has_ended = status.gone if isinstance(status, JobStatus) else status.state is ModelState.TERMINATED
+    return has_ended or not status.deleted
 
 
 def until_drained(
@@ -107,5 +110,5 @@ def until_drained(
 def _describe_drain(target: str, last: DrainProgress | None) -> str:
     if last is None:
         return f"no word of {target}"
-    stranded = [f"; model/{name} cannot move: {reason}" for name, reason in last.stranded.items()]
-    return f"{target} still holds {count(last.copies_left, 'copy', 'copies')}{''.join(stranded[:1])}"
+    stranded = [f"; {label} cannot move: {reason}" for label, reason in last.obstacles.items()]
+    return f"{target} still holds {last.remainder}{''.join(stranded[:1])}"

@@ -11,7 +11,7 @@ from tests.support.processes import ROOST, free_port
 def test_a_model_is_applied_listed_scaled_and_deleted(cluster, tmp_path):
     name = "a-long-name-" * 10 + "z"
     (tmp_path / "m.json").write_text(json.dumps(cluster.model(name)))
-    assert cluster.ok("apply", "-f", tmp_path, "--dry-run") == f"model/{name} created (dry run)\n"
+    assert cluster.ok("apply", "-f", tmp_path, "--dry-run").startswith(f"model/{name} created (dry run)\n")
     lines = cluster.ok("apply", "-f", tmp_path, "--wait").splitlines()
     assert (lines[0], lines[-1]) == (f"model/{name} created", f"model/{name} ModelAvailable")
     cluster.ok("scale", name, "--replicas", "2", "--wait")

@@ -1,12 +1,13 @@
 """The commands that change what is wanted: apply, delete, scale and rollback."""
 
+import functools
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from roost.cli import output
-from roost.cli.connected import TIMEOUT, KindName, ModelName, Timeout, Wait, connected, examples
+from roost.cli.connected import TIMEOUT, ApplyTimeout, KindName, ModelName, Timeout, Wait, connected, examples
 from roost.kinds import Kind
 
 if TYPE_CHECKING:
@@ -17,7 +18,10 @@ commands = typer.Typer()
 
 
 @commands.command(
-    rich_help_panel="Deploy", epilog=examples("roost apply -f iris.yaml --wait", "roost apply -f manifests/ --dry-run")
+    rich_help_panel="Deploy",
+    epilog=examples(
+        "roost apply -f iris.yaml --wait", "roost apply -f manifests/ --dry-run", "roost apply -f train.yaml --rerun"
+    ),
 )
 @connected
 def apply(
@@ -27,21 +31,26 @@ def apply(
         typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests, in YAML or JSON. May be repeated."),
     ],
     wait: Wait = False,
-    timeout: Timeout = TIMEOUT,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
+    timeout: ApplyTimeout = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go where, and change nothing.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Start each job afresh, even one that is running.")] = False,
 ) -> None:
-    """Create or update models, servers and experiments: all of them, or none."""
+    """Create or update models, servers, experiments and jobs: all of them, or none."""
+    from roost.cli import reports
     from roost.manifests.reader import read_manifests
 
     if "" in files:  # Most likely an unset variable; as a path it would mean every manifest in this folder.
         raise typer.BadParameter("it is empty", param_hint="-f")
     manifests = read_manifests(*(sys.stdin.buffer if file == "-" else file for file in files))
-    results = client.apply_manifests(manifests, dry_run=dry_run)
-    for warning in manifests.warnings:
-        output.complain("warning", warning)
-    output.say(*(f"{each.label} {each.change}{' (dry run)' if dry_run else ''}" for each in results))
-    if wait and not dry_run:
-        client.wait(results, timeout=timeout, progress=_show_progress)
+    report = functools.partial(reports.show_applied, client, manifests.warnings)
+    if dry_run:
+        reports.show_plan(manifests.warnings, client.plan(manifests, rerun=rerun))
+    elif wait:
+        client.apply_and_wait(
+            manifests, rerun=rerun, timeout=timeout or "auto", applied=report, progress=_show_progress
+        )
+    else:
+        report(client.apply(manifests, rerun=rerun))
 
 
 @commands.command(rich_help_panel="Deploy", epilog=examples("roost delete model iris --wait"))
@@ -53,7 +62,7 @@ def delete(
     wait: Wait = False,
     timeout: Timeout = TIMEOUT,
 ) -> None:
-    """Delete models or experiments, or withdraw a server's declaration."""
+    """Delete models, experiments or jobs, or withdraw a server's declaration."""
     client.delete(kind, *names)
     output.say(*(f"{Kind.parse(kind)}/{name} deleted" for name in names))
     if wait:

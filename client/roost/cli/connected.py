@@ -32,8 +32,18 @@ Timeout = Annotated[
         envvar="ROOST_TIMEOUT", parser=_duration, metavar="TIME", show_default="5m", help="How long to wait: 90s, 5m."
     ),
 ]
+ApplyTimeout = Annotated[
+    float | None,
+    typer.Option(
+        envvar="ROOST_TIMEOUT",
+        parser=_duration,
+        metavar="TIME",
+        show_default="5m; none for a job",
+        help="How long to wait: 90s, 5m.",
+    ),
+]
 Wait = Annotated[bool, typer.Option("--wait", help="Return only once the change has taken effect.")]
-KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server or experiment.")]
+KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server, experiment or job.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 
 

@@ -1,19 +1,21 @@
 """What `roost explain` prints for each kind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from datetime import datetime
 
 from roost.cli import tables
-from roost.cli.output import Table, say
+from roost.cli.output import Table, say, section
 from roost.client import Client
 from roost.errors import NotFound
 from roost.kinds import Kind
+from roost.results import Fit
 from roost_common.words import count, size
 
 _RECENT_EVENTS = 10
 
 
 def explain(client: Client, kind: Kind, name: str) -> None:
-    {Kind.MODEL: _model, Kind.SERVER: _server, Kind.EXPERIMENT: _experiment}[kind](client, name)
+    {Kind.MODEL: _model, Kind.SERVER: _server, Kind.EXPERIMENT: _experiment, Kind.JOB: _job}[kind](client, name)
     if events := client.events(kind, name):
         say("", "Recent events")
         tables.show_events(events[-_RECENT_EVENTS:])
@@ -23,30 +25,76 @@ def _model(client: Client, name: str) -> None:
     explanation = client.explain(name)
     model = explanation.status
     say(f"{model.label} is {model.summary}")
-    if explanation.next_retry:
-        say(f"The next retry is at {explanation.next_retry.astimezone():%H:%M:%S}.")
-    _section(
+    _next_retry(explanation.next_retry)
+    section(
         "Versions",
-        Table("VERSION", "STATE", "SERVER", "SERVING", "TRAFFIC"),
+        Table("VERSION", "STATE", "SERVER", "SERVING", "TRAFFIC", "BOOKED EACH", optional=["BOOKED EACH"]),
         (
-            (each.number, each.state, each.server or "-", each.available_replicas, f"{each.traffic_percent}%")
+            (
+                each.number,
+                each.state,
+                each.server or "-",
+                f"{each.available_replicas}/{each.wanted_replicas}",
+                f"{each.traffic_percent}%",
+                size(each.booked_memory) if each.booked_memory else "-",
+            )
             for each in model.versions
         ),
     )
-    _section(
+    section(
         "Copies",
-        Table("VERSION", "REPLICA", "STATE", "FAILURES", "REASON"),
+        Table("VERSION", "REPLICA", "STATE", "GPUS", "FAILURES", "REASON", optional=["GPUS"]),
         (
-            (copy.version, f"{copy.server}/{copy.replica}", copy.state, copy.failed_attempts, copy.reason)
+            (
+                copy.version,
+                f"{copy.server}/{copy.replica}",
+                copy.state,
+                ",".join(map(str, copy.gpus)) or "-",
+                copy.failed_attempts,
+                copy.reason,
+            )
             for copy in explanation.copies
         ),
     )
-    _section(
-        f"Where version {model.version} fits",
+    _fits(f"Where version {model.version} fits", explanation.servers)
+
+
+def _job(client: Client, name: str) -> None:
+    explanation = client.explain_job(name)
+    job = explanation.status
+    say(f"{job.label} is {job.summary}")
+    say(f"Run {job.run}, attempt {job.attempt}, with {count(job.failures, 'failure')}.")
+    _next_retry(explanation.next_retry)
+    section(
+        "Workers",
+        Table("RANK", "GROUP", "REPLICA", "STATE", "EXIT", "REASON"),
+        (
+            (
+                each.rank,
+                each.group,
+                each.replica,
+                each.state,
+                "-" if each.exit_code is None else each.exit_code,
+                each.reason,
+            )
+            for each in job.workers
+        ),
+    )
+    _fits("Where a worker fits", explanation.servers)
+
+
+def _next_retry(time: datetime | None) -> None:
+    if time:
+        say(f"The next retry is at {time.astimezone():%H:%M:%S}.")
+
+
+def _fits(title: str, servers: Iterable[Fit]) -> None:
+    section(
+        title,
         Table("SERVER", "FITS", "REASON"),
         (
             (fit.name if fit is server else f"  {fit.name}", "yes" if fit.fits else "no", fit.reason)
-            for server in explanation.servers
+            for server in servers
             for fit in (server, *server.replicas)
         ),
     )
@@ -58,9 +106,19 @@ def _server(client: Client, name: str) -> None:
     if server.declared:
         say(f"It is declared with {count(server.expected_replicas, 'replica')}.")
     say("It takes any model that fits." if server.shared else "It takes only the models that name it.")
-    _section(
+    section(
         "Replicas",
-        Table("REPLICA", "STATE", "COPIES", "MEMORY", "FREE", "CAPABILITIES", "LABELS"),
+        Table(
+            "REPLICA",
+            "STATE",
+            "COPIES",
+            "MEMORY",
+            "FREE",
+            *tables.RESOURCES,
+            "CAPABILITIES",
+            "LABELS",
+            optional=tables.RESOURCES,
+        ),
         (
             (
                 f"{server.name}/{replica.index}",
@@ -68,10 +126,20 @@ def _server(client: Client, name: str) -> None:
                 replica.copies,
                 size(replica.memory),
                 size(replica.free_memory),
+                *tables.resources([replica]),
                 ",".join(replica.capabilities) or "-",
                 ",".join(f"{key}={value}" for key, value in replica.labels.items()) or "-",
             )
             for replica in server.replicas
+        ),
+    )
+    section(
+        "GPUs",
+        Table("REPLICA", "GPU", "MEMORY", "FREE"),
+        (
+            (f"{server.name}/{replica.index}", index, size(gpu.memory), size(gpu.free_memory))
+            for replica in server.replicas
+            for index, gpu in enumerate(replica.gpus)
         ),
     )
 
@@ -87,7 +155,7 @@ def _experiment(client: Client, name: str) -> None:
     if experiment.mirror:
         roles.append((experiment.mirror[0], "mirror", f"{experiment.mirror[1]}%"))
     table = Table("MODEL", "ROLE", "SHARE", "STATE", "REASON")
-    _section("Models", table, ((*role, *_state_and_reason(client, role[0])) for role in roles))
+    section("Models", table, ((*role, *_state_and_reason(client, role[0])) for role in roles))
 
 
 def _state_and_reason(client: Client, name: str) -> tuple[str, str]:
@@ -96,9 +164,3 @@ def _state_and_reason(client: Client, name: str) -> tuple[str, str]:
     except NotFound:
         return "-", "no model has this name"
     return model.state, model.reason
-
-
-def _section(title: str, table: Table, rows: Iterable[Sequence[object]]) -> None:
-    if rows := list(rows):
-        say("", title)
-        table.show(rows)

@@ -6,17 +6,17 @@ from typing import Annotated
 
 import typer
 
-from roost.cli import agent, changes, gateway, infer, local, operations, output, scheduler, views
+from roost.cli import agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
 from roost.cli.connected import examples
 from roost_common.errors import RoostError
 
 app = typer.Typer(
-    help="Roost schedules models onto inference servers.",
+    help="Roost schedules models onto inference servers, and jobs beside them.",
     epilog=examples("roost apply -f iris.yaml --wait", "roost get models", "roost explain model iris"),
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (changes, infer, views, local, scheduler, agent, gateway, operations):
+for module in (changes, infer, views, jobs, local, scheduler, agent, gateway, operations):
     app.add_typer(module.commands)
 
 

@@ -8,7 +8,7 @@ import typer
 from roost.cli import options, output
 from roost.cli.connected import TIMEOUT, Timeout, connected, examples
 from roost.errors import NotFound
-from roost_common.words import count, size
+from roost_common.words import size
 
 if TYPE_CHECKING:
     from roost.client import Client
@@ -43,9 +43,9 @@ def drain(client: "Client", target: Target, timeout: Timeout = TIMEOUT) -> None:
 
     def show(progress: "DrainProgress") -> None:
         if progress.copies_left:
-            output.say(f"{target}: {count(progress.copies_left, 'copy', 'copies')} left")
-        news = sorted(progress.stranded.items() - shown)
-        output.say(*(f"model/{name} cannot move yet: {reason}" for name, reason in news))
+            output.say(f"{target}: {progress.remainder} left")
+        news = sorted(progress.obstacles.items() - shown)
+        output.say(*(f"{label} cannot move yet: {reason}" for label, reason in news))
         shown.update(news)
 
     client.drain(target, timeout=timeout, progress=show)

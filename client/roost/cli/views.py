@@ -35,10 +35,10 @@ def get(
     form: Annotated[Format, typer.Option("--output", "-o", help="`apply` takes JSON and YAML back.")] = Format.TABLE,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on printing each change.")] = False,
 ) -> None:
-    """Show models, servers or experiments."""
+    """Show models, servers, experiments or jobs."""
     from roost.cli import tables
 
-    table = output.Table(*tables.HEADINGS[Kind.parse(kind)])
+    table = output.Table(*tables.HEADINGS[Kind.parse(kind)], optional=() if watch else tables.RESOURCES)
     for statuses in client.watch(kind, name) if watch else [client.get(kind, name)]:
         if form is Format.TABLE:
             table.show(map(tables.row, statuses))
@@ -56,7 +56,7 @@ def get(
 def explain(
     client: "Client", kind: KindName, name: Annotated[str, typer.Argument(metavar="NAME", help="The object's name.")]
 ) -> None:
-    """Say why an object is as it is. For a model: each server, and why it does or does not fit."""
+    """Say why an object is as it is. For a model or a job: each server, and why it does or does not fit."""
     from roost.cli import explanations
 
     explanations.explain(client, Kind.parse(kind), name)
@@ -66,7 +66,7 @@ def explain(
 @connected
 def events(
     client: "Client",
-    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="model, server or experiment.")] = None,
+    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="model, server, experiment or job.")] = None,
     name: OptionalName = None,
 ) -> None:
     """Show recent history, oldest first."""

@@ -15,7 +15,7 @@ T = TypeVar("T")
 Values: TypeAlias = dict[str, Any]
 UINT32_MAX = 2**32 - 1
 
-_WHOLE = re.compile(r"\+?(?P<digits>[0-9]{1,20})(\.0*)?")
+_WHOLE = re.compile(r"(?P<sign>[-+]?)(?P<digits>[0-9]{1,20})(\.0*)?")
 _DECIMAL = re.compile(r"\+?([0-9]{1,20}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -39,6 +39,10 @@ class Field:
 
     def child(self, key: str, node: Node) -> "Field":
         return Field(node, f"{self.path}.{key}" if self.path else key, self.source)
+
+    def at(self, key: str) -> "Field":
+        """The field of that name in this mapping. One that is absent is null, and has the mapping's line."""
+        return self.child(key, entries(self).get(key) or Node(None, self.node.line))
 
     def error(self, problem: str) -> ManifestError:
         return ManifestError(f"{self.place}: {self.path[:200] or 'the document'} {problem}")
@@ -75,12 +79,12 @@ def flag(field: Field) -> bool:
     return _TRUTH[value.lower()]
 
 
-def whole(most: int = UINT32_MAX) -> FieldType[int]:
+def whole(most: int = UINT32_MAX, *, least: int = 0) -> FieldType[int]:
     def read(field: Field) -> int:
         match = _WHOLE.fullmatch(field.node.value) if isinstance(field.node.value, str) else None
-        if not match or (number := int(match["digits"])) > most:
-            raise field.expected(f"a whole number from 0 to {most}")
-        if number > 7 and match["digits"].startswith("0"):
+        if not match or not least <= (number := int(match["sign"] + match["digits"])) <= most:
+            raise field.expected(f"a whole number from {least} to {most}")
+        if abs(number) > 7 and match["digits"].startswith("0"):
             raise field.error(f"{match[0]!r} is octal to some YAML readers: write it without the leading zero")
         return number
 
@@ -91,6 +95,25 @@ def seconds(field: Field) -> float:
     if not isinstance(field.node.value, str) or not _DECIMAL.fullmatch(field.node.value):
         raise field.expected("a number of seconds")
     return float(field.node.value)
+
+
+def positive(most: int) -> FieldType[float]:
+    def read(field: Field) -> float:
+        typed = field.node.value
+        if not (isinstance(typed, str) and _DECIMAL.fullmatch(typed) and 0 < float(typed) <= most):
+            raise field.expected(f"a number above 0, and at most {most}")
+        return float(typed)
+
+    return read
+
+
+def one_of(*choices: str) -> FieldType[str]:
+    def read(field: Field) -> str:
+        if field.node.value not in choices:
+            raise field.expected(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return text(field)
+
+    return read
 
 
 def memory(field: Field) -> int:
@@ -107,9 +130,11 @@ def memory(field: Field) -> int:
     return amount
 
 
-def entries(field: Field) -> dict[str, Node]:
+def entries(field: Field, most: int | None = None) -> dict[str, Node]:
     if not isinstance(field.node.value, dict):
         raise field.expected("a mapping")
+    if most is not None and len(field.node.value) > most:
+        raise field.error(f"has {len(field.node.value)} entries; the limit is {most}")
     return field.node.value
 
 
@@ -143,6 +168,18 @@ def record(types: Mapping[str, FieldType[Any]], required: tuple[str, ...] = ()) 
     return read
 
 
+def switch(types: Mapping[str, FieldType[Any]]) -> FieldType[Values | None]:
+    """A feature's settings. `true` or `{}` turns it on with its defaults."""
+    settings = record(types)
+
+    def read(field: Field) -> Values | None:
+        if isinstance(field.node.value, str):
+            return {} if flag(field) else None
+        return settings(field)
+
+    return read
+
+
 def bookkeeping(field: Field) -> None:
     """Something that a cluster wrote, not a user, such as `status`."""
 
@@ -162,6 +199,16 @@ def must_be_off(why: str) -> FieldType[None]:
 
     def read(field: Field) -> None:
         if flag(field):
+            raise field.error(f"is not supported: {why}")
+
+    return read
+
+
+def refused(why: str) -> FieldType[None]:
+    """A field that would change the result, and that Roost cannot honour. Empty, it changes nothing."""
+
+    def read(field: Field) -> None:
+        if field.node.value:
             raise field.error(f"is not supported: {why}")
 
     return read

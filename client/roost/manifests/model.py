@@ -1,10 +1,8 @@
 """Seldon's `Model`."""
 
-import os
 import re
-from pathlib import Path
 
-from roost.manifests import fields, shared
+from roost.manifests import fields, placement, shared
 from roost.manifests.fields import Field, Values
 from roost.manifests.shared import pick, present
 from roost_common import limits
@@ -14,32 +12,28 @@ from roost_proto import scheduler_pb2 as pb
 
 API_VERSION = shared.SELDON_API
 
+_DEPLOYMENT = ("minReplicas", "maxReplicas", "autoscaling", "priority", "spreadBy", "strategy", "canary")
 _NOT_THE_CALLERS = re.compile(r"/|[^/]*:")  # An absolute path, or anything with a scheme.
 
 
 def _storage_uri(field: Field) -> str:
     if not (uri := fields.text(field).strip()):
         raise field.error("is required")
-    if _NOT_THE_CALLERS.match(uri):
-        return uri
-    # Links stay as they are: `latest` is meant to point elsewhere tomorrow.
-    path = os.path.normpath(Path.home() / uri[2:] if uri.startswith("~/") else field.source.folder / uri)
-    if not path.isprintable():
-        raise field.error(f"leads to {path!r}, which has characters that cannot be sent")
-    return path
+    return uri if _NOT_THE_CALLERS.match(uri) else shared.beside_manifest(uri, field)
 
 
-_CANARY = fields.record(
-    {"steps": fields.list_of(fields.whole(99)), "stepSeconds": fields.seconds, "minRequests": fields.whole()}
+_STRATEGY_NAME = fields.one_of(*pb.Strategy.keys())
+_STRATEGY = fields.record(
+    {"type": _STRATEGY_NAME, "rollingUpdate": fields.no_effect("the old version serves until the new one does")}
 )
 
 
-def _canary(field: Field) -> Values | None:
-    if isinstance(field.node.value, str):
-        return {} if fields.flag(field) else None
-    return _CANARY(field)
+def _strategy(field: Field) -> str | None:
+    return _STRATEGY(field).get("type") if isinstance(field.node.value, dict) else _STRATEGY_NAME(field)
 
 
+_CANARY = {"steps": fields.list_of(fields.whole(99)), "stepSeconds": fields.seconds, "minRequests": fields.whole()}
+_AUTOSCALING = {"targetQueue": placement.target_queue, "idleSeconds": fields.positive(365 * 24 * 3600)}
 _REFERENCE = {"modelRef": fields.text, "pipelineRef": fields.text}
 _SPEC = fields.record(
     {
@@ -52,7 +46,14 @@ _SPEC = fields.record(
         "artifactVersion": fields.whole(),
         "secretName": fields.text,
         "parameters": fields.list_of(fields.record({"name": fields.text, "value": fields.text}, required=("name",))),
-        "canary": _canary,
+        "canary": fields.switch(_CANARY),
+        "autoscaling": fields.switch(_AUTOSCALING),
+        "priority": placement.priority,
+        "gpus": placement.gpus,
+        "gpuMemory": fields.memory,
+        "selector": placement.selector,
+        "spreadBy": placement.label_name,
+        "strategy": _strategy,
         "explainer": fields.record({"type": fields.text, **_REFERENCE}),
         "llm": fields.record(_REFERENCE),
         "logger": fields.no_effect("Roost does not log payloads", fields.record({"percent": fields.whole(100)})),
@@ -67,8 +68,7 @@ _SPEC = fields.record(
 
 def read(metadata: Values, field: Field) -> control_pb2.Object:
     spec = _SPEC(field)
-    if "explainer" in spec and "llm" in spec:
-        raise field.error("has both explainer and llm; a model is one or the other")
+    _check_agreement(spec, field)
     requirements = spec.get("requirements", [])
     if "modelType" in spec and spec["modelType"] not in requirements:
         requirements.append(spec["modelType"])
@@ -78,17 +78,31 @@ def read(metadata: Values, field: Field) -> control_pb2.Object:
             uri=spec["storageUri"],
             requirements=requirements,
             memoryBytes=spec.get("memory"),
+            gpuMemoryBytes=spec.get("gpuMemory", 0),
             storageConfig=pb.StorageConfig(storageSecretName=spec["secretName"]) if "secretName" in spec else None,
-            **pick(spec, "server", "artifactVersion", "parameters", "explainer", "llm"),
+            **pick(spec, "server", "artifactVersion", "parameters", "explainer", "llm", "gpus", "selector"),
         ),
         deploymentSpec=pb.DeploymentSpec(
             replicas=shared.replicas(spec),
             logPayloads="logger" in spec,
-            **pick(spec, "minReplicas", "maxReplicas", "canary"),
+            **pick(spec, *_DEPLOYMENT),
         ),
         dataflowSpec=spec.get("dataflow"),
     )
     return control_pb2.Object(model=model)
+
+
+def _check_agreement(spec: Values, field: Field) -> None:
+    if "explainer" in spec and "llm" in spec:
+        raise field.error("has both explainer and llm; a model is one or the other")
+    if spec.get("gpuMemory") and spec.get("gpus") == 0:
+        raise field.at("gpuMemory").error("needs a GPU, but gpus is 0")
+    if "canary" in spec and spec.get("strategy") == "Recreate":
+        raise field.at("strategy").error("is Recreate, but a canary needs both versions at once")
+    if "idleSeconds" in spec.get("autoscaling", ()) and spec.get("minReplicas"):
+        field.at("autoscaling").at("idleSeconds").warn("has no effect: only a model with minReplicas 0 sleeps")
+    if spec.get("spreadBy") in spec.get("selector", ()):
+        field.at("spreadBy").warn("has no effect: the selector allows only one value of that label")
 
 
 def write(definition: control_pb2.Object) -> tuple[Values, Values]:
@@ -100,8 +114,13 @@ def write(definition: control_pb2.Object) -> tuple[Values, Values]:
     spec = {"storageUri": model.modelSpec.uri} | pick(given, "artifactVersion", "requirements")
     if "memoryBytes" in given:
         spec["memory"] = format_quantity(given["memoryBytes"])
+    if "gpuMemoryBytes" in given:
+        spec["gpuMemory"] = format_quantity(given["gpuMemoryBytes"])
+    spec |= pick(given, "gpus", "selector")
     spec["replicas"] = model.deploymentSpec.replicas
-    spec |= pick(present(model.deploymentSpec), "minReplicas", "maxReplicas", "canary")
+    spec |= pick(present(model.deploymentSpec), *_DEPLOYMENT)
+    if "strategy" in spec:
+        spec["strategy"] = pb.Strategy.Name(model.deploymentSpec.strategy)
     spec |= pick(given, "server", "parameters", "explainer", "llm")
     if model.modelSpec.storageConfig.HasField("storageSecretName"):
         spec["secretName"] = model.modelSpec.storageConfig.storageSecretName

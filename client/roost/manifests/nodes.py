@@ -18,3 +18,4 @@ class Node:
 
     value: "str | list[Node] | dict[str, Node] | None"
     line: int
+    is_bare: bool = False  # A scalar without quotes or a tag.

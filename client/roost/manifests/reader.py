@@ -123,6 +123,8 @@ def _read_object(field: Field) -> Manifest:
     # The kind comes first: a Secret is refused for being a Secret, not for its `data`.
     if (kind := fields.entries(field).get("kind")) and kind.value is not None:
         _check_kind(field.child("kind", kind))
+    if kind and kind.value == "Job" and (api := field.at("apiVersion")).node.value == "batch/v1":
+        raise api.error("is Kubernetes' batch/v1 Job, which Roost does not serve: write a roost/v1 Job or a PyTorchJob")
     envelope = _ENVELOPE(field)
     form = FORMATS[envelope["kind"]]
     if fields.text(envelope["apiVersion"]) != form.API_VERSION:

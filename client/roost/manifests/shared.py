@@ -1,5 +1,7 @@
-"""The parts that several kinds of manifest have: metadata and replica counts."""
+"""The parts that several kinds of manifest have: metadata, paths and replica counts."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import Message
@@ -60,12 +62,25 @@ def write_metadata(name: str, meta: pb.KubernetesMeta) -> Values:
     return {"name": name} | present(meta)
 
 
+def beside_manifest(relative: str, field: Field) -> str:
+    # Links stay as they are: `latest` is meant to point elsewhere tomorrow.
+    path = os.path.normpath(Path.home() / relative[2:] if relative.startswith("~/") else field.source.folder / relative)
+    if not path.isprintable():
+        raise field.error(f"leads to {path!r}, which has characters that cannot be sent")
+    return path
+
+
 def replicas(spec: Values) -> int:
     return int(spec["replicas"] if "replicas" in spec else spec.get("minReplicas") or 1)
 
 
 def pick(values: Values, *keys: str) -> Values:
     return {key: values[key] for key in keys if key in values}
+
+
+def renamed(values: Values, **keys: str) -> Values:
+    """`pick`, for fields that the protocol calls otherwise: `renamed(spec, millicpus="cpus")`."""
+    return {name: values[key] for name, key in keys.items() if key in values}
 
 
 def present(message: Message) -> Values:

@@ -82,10 +82,11 @@ class _Composer:
         line = event.start_mark.line + 1
         if type(event) is yaml.AliasEvent:
             return self._alias(str(event.anchor), line, depth)
+        is_bare = type(event) is yaml.ScalarEvent and event.implicit[0]
         if event.anchor is None:
-            return Node(self._value(event, line, depth), line)
+            return Node(self._value(event, line, depth), line, is_bare)
         size_before, deepest_before, self._deepest = self._size, self._deepest, 0
-        node = Node(self._value(event, line, depth), line)
+        node = Node(self._value(event, line, depth), line, is_bare)
         self._anchors[event.anchor] = _Anchor(node, self._size - size_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return node
@@ -94,7 +95,7 @@ class _Composer:
         if (anchor := self._anchors.get(name)) is None:
             raise self._error(line, f"the alias {quoted('*' + name)} names no anchor that is complete before it")
         self._count(anchor.size, depth + anchor.height, line, "aliases expand the manifest")
-        return Node(anchor.node.value, line)
+        return Node(anchor.node.value, line, anchor.node.is_bare)
 
     def _value(self, event: Any, line: int, depth: int) -> str | list[Node] | dict[str, Node] | None:
         if event.tag not in _TAGS:

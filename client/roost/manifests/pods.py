@@ -1,0 +1,155 @@
+"""A Kubernetes pod template, as far as a process on an agent's machine can stand in for it."""
+
+import re
+from collections.abc import Mapping
+
+from roost.manifests import fields, jobs, placement
+from roost.manifests.fields import Field, Values
+from roost_proto import jobs_pb2 as pb
+
+_GPU = "nvidia.com/gpu"
+_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)\)")
+_SET_AT_START = frozenset(
+    ["MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"]
+    + [f"PET_{name}" for name in ("NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT")]
+)
+_NO_VOLUMES = "a worker sees the agent's disk, and nothing is mounted"
+_A_PROCESS = "a worker is a process in the agent's environment"
+
+
+def _volume(field: Field) -> None:
+    """PyTorch's data loaders need a large /dev/shm, which a worker has already. Any other volume is refused."""
+    match jobs.as_written(field.node):
+        case {"emptyDir": {"medium": "Memory"}}:
+            field.warn("has no effect: a worker has the machine's own /dev/shm")
+        case _:
+            raise field.error(f"is not supported: {_NO_VOLUMES}")
+
+
+def _mount(field: Field) -> None:
+    if fields.text(field.at("mountPath")).rstrip("/") != "/dev/shm":
+        raise field.error(f"is not supported: {_NO_VOLUMES}")
+
+
+_AMOUNTS = fields.record(
+    {
+        "cpu": placement.millicpus,
+        "memory": fields.memory,
+        _GPU: placement.gpus,
+        "ephemeral-storage": fields.no_effect("Roost does not book disk space"),
+    }
+)
+_RESOURCES = fields.record({"requests": _AMOUNTS, "limits": _AMOUNTS})
+
+
+def _resources(field: Field) -> Values:
+    """As in Kubernetes, what is booked is the request, or without one the limit."""
+    given = _RESOURCES(field)
+    requests, limits = given.get("requests", {}), given.get("limits", {})
+    for name in sorted(requests.keys() & limits.keys()):
+        if requests[name] > limits[name]:
+            raise field.at("requests").at(name).error("is above its limit")
+        if name == _GPU and requests[name] != limits[name]:
+            raise field.at("requests").at(name).error("must equal its limit")
+    return dict(limits | requests)
+
+
+_CONTAINER = fields.record(
+    {
+        "name": fields.text,
+        "image": fields.text,
+        "command": jobs.command,
+        "args": fields.list_of(jobs.argument),
+        "env": jobs.variable_list,
+        "workingDir": jobs.working_dir,
+        "resources": _resources,
+        "volumeMounts": fields.list_of(_mount),
+        "imagePullPolicy": fields.no_effect("Roost pulls no images"),
+        "ports": fields.no_effect("workers share their machine's ports, and MASTER_PORT is a free one"),
+        "readinessProbe": fields.no_effect("nothing is routed to a worker"),
+        **dict.fromkeys(("terminationMessagePath", "terminationMessagePolicy"), fields.bookkeeping),
+        **dict.fromkeys(("stdin", "stdinOnce", "tty"), fields.must_be_off("a worker has no terminal")),
+        "envFrom": fields.refused("there are no Secrets or ConfigMaps to read; use env"),
+        "volumeDevices": fields.refused(_NO_VOLUMES),
+        **dict.fromkeys(("lifecycle", "livenessProbe", "startupProbe"), fields.refused("Roost runs only the command")),
+        "securityContext": fields.refused("a worker runs with the agent's user and rights"),
+    }
+)
+
+
+def _only_container(field: Field) -> Values:
+    containers = fields.list_of(lambda each: each)(field)
+    if len(containers) != 1:
+        raise field.error(f"has {len(containers)} containers; a worker runs exactly one")
+    if "command" not in (container := _CONTAINER(containers[0])):
+        raise containers[0].at("command").error("is required: Roost cannot read an image's entrypoint")
+    env: dict[str, str] = {}
+    for name, value in container.get("env", []):
+        env[name] = _expand(value, env)
+    for key in ("command", "args"):
+        _refuse_late_references(container.get(key, []), containers[0].at(key))
+    words = [_expand(word, env) for word in (*container["command"], *container.get("args", []))]
+    return container | {"command": words, "env": env}
+
+
+def _expand(text: str, known: Mapping[str, str]) -> str:
+    """Kubernetes' rule: `$(NAME)` is the variable if it is known and else stays, and `$$` is one `$`."""
+    return _REFERENCE.sub(lambda found: "$" if found[0] == "$$" else known.get(found["name"], found[0]), text)
+
+
+def _refuse_late_references(words: list[str], field: Field) -> None:
+    for found in (found for word in words for found in _REFERENCE.finditer(word)):
+        if (name := found["name"]) in _SET_AT_START:
+            advice = f"read it from the environment, as torchrun does, or write ${name} in a shell's script"
+            raise field.error(f"has {found[0]}, which is not known until the worker starts: {advice}")
+
+
+_POD = fields.record(
+    {
+        "volumes": fields.list_of(_volume),
+        "containers": _only_container,
+        "nodeSelector": placement.labels,
+        "terminationGracePeriodSeconds": fields.whole(),
+        "restartPolicy": fields.no_effect("the restartPolicy beside `template` is the one that counts"),
+        "imagePullSecrets": fields.no_effect("Roost pulls no images"),
+        **dict.fromkeys(
+            ("schedulerName", "tolerations", "priorityClassName", "priority", "preemptionPolicy"),
+            fields.no_effect("it is for Kubernetes' scheduler"),
+        ),
+        **dict.fromkeys(
+            (
+                *("hostNetwork", "hostIPC", "hostPID", "shareProcessNamespace", "dnsPolicy", "enableServiceLinks"),
+                *("runtimeClassName", "serviceAccount", "serviceAccountName", "automountServiceAccountToken"),
+            ),
+            fields.no_effect(_A_PROCESS),
+        ),
+        **dict.fromkeys(("initContainers", "ephemeralContainers"), fields.refused("a worker runs one command")),
+        **dict.fromkeys(
+            ("affinity", "nodeName", "topologySpreadConstraints"),
+            fields.refused("use nodeSelector, which matches agents' labels"),
+        ),
+        **dict.fromkeys(
+            ("securityContext", "hostAliases", "dnsConfig", "hostname", "subdomain"), fields.refused(_A_PROCESS)
+        ),
+        "activeDeadlineSeconds": fields.refused("set it in runPolicy, for the whole job"),
+    },
+    required=("containers",),
+)
+_TEMPLATE = fields.record({"metadata": fields.bookkeeping, "spec": _POD}, required=("spec",))
+
+
+def template(field: Field) -> pb.WorkerGroup:
+    pod = _TEMPLATE(field)["spec"]
+    container = pod["containers"]
+    resources = container.get("resources", {})
+    return pb.WorkerGroup(
+        command=container["command"],
+        env=container["env"],
+        working_dir=container.get("workingDir"),
+        grace_seconds=pod.get("terminationGracePeriodSeconds"),
+        millicpus=resources.get("cpu"),
+        memory_bytes=resources.get("memory"),
+        gpus=resources.get(_GPU),
+        image=container.get("image"),
+        selector=pod.get("nodeSelector"),
+    )
