@@ -62,14 +62,16 @@ def grpc_message(name):
     return b"\0" + len(message).to_bytes(4) + message
 
 
-def listener(port, routes):
+def listener(port, routes, *filters):
     table = {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": routes}]}
-    return parts.http_listener("all", HostPort("127.0.0.1", port), [], route_config=table)
+    return parts.http_listener("all", HostPort("127.0.0.1", port), list(filters), route_config=table)
 
 
 def rest_backend(port):
     answer = {"match": {"prefix": "/"}, "direct_response": {"status": 200, "body": {"inline_string": REST_REPLY}}}
-    return plain_envoy({"listeners": [listener(port, [answer])]}, 1)
+    # An Envoy that answers before it has read the request closes the connection.
+    read_first = parts.extension("buffer", "filters.http.buffer.v3.Buffer", max_request_bytes=2**20)
+    return plain_envoy({"listeners": [listener(port, [answer], read_first)]}, 1)
 
 
 def grpc_backend(port, folder):
@@ -157,9 +159,8 @@ def compare(protocol, static, gateway):
     share = statistics.median(ours.per_second / theirs.per_second for ours, theirs in zip(gateway, static, strict=True))
     for label, runs in (("one static route", static), ("the gateway", gateway)):
         rate, proxy, scheduler = map(statistics.median, zip(*runs, strict=True))
-        print(
-            f"{protocol}, {label}: {rate:,.0f} requests/s; CPU per request: Envoy {proxy:.0f} µs, scheduler {scheduler:.1f} µs"
-        )
+        cost = f"CPU per request: Envoy {proxy:.0f} µs, scheduler {scheduler:.1f} µs"
+        print(f"{protocol}, {label}: {rate:,.0f} requests/s; {cost}")
     print(f"{protocol}: the gateway has {share:.0%} of the static route's requests a second (aim 70%, at least 55%)")
 
 
@@ -199,7 +200,7 @@ async def measure(folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("models", 10_000), ("requests", 20_000), ("rounds", 5), ("workers", 1)):
+    for name, default in (("models", 10_000), ("requests", 30_000), ("rounds", 7), ("workers", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     if not (shutil.which("h2load") and shutil.which("nghttpd")):

@@ -32,10 +32,15 @@ def cluster(tmp_path_factory):
         return artifact
 
     folder, port = tmp_path_factory.mktemp("cluster"), free_port()
-    address = f"127.0.0.1:{port}"
+    address, absent_scheduler = f"127.0.0.1:{port}", f"127.0.0.1:{free_port()}"
     with (
         SchedulerProcess(folder) as scheduler,
-        RoostProcess("gateway", "--listen", address, log=folder / "gateway.log", env=scheduler.client_env),
+        RoostProcess(
+            "gateway",
+            *("--listen", address, "--scheduler", f"{absent_scheduler},{scheduler.address}"),
+            log=folder / "gateway.log",
+            env=scheduler.client_env,
+        ),
         AgentProcess(scheduler, folder) as agent,
         roost.Client(scheduler.address, token=scheduler.token, gateway=address) as client,
     ):
