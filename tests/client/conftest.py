@@ -12,6 +12,7 @@ from tests.support.processes import ROOST, SchedulerProcess
 from tests.support.waiting import until
 
 LOADS_NOTHING = ("--backend", "none", "--capability", "sklearn", "--memory", "1Gi")
+RUNS_JOBS = ("--run-jobs", "--image", "*", "--cpus", "2")
 
 
 class Cluster:
@@ -49,6 +50,11 @@ class Cluster:
     def model(self, name, **spec):
         return self.manifest("Model", name, **{"storageUri": "/models/a", "requirements": ["sklearn"]} | spec)
 
+    @staticmethod
+    def job(name, script, **spec):
+        spec = {"command": ["sh", "-c", script], **spec}
+        return {"apiVersion": "roost/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
     def deploy(self, name, **spec):
         return self.client.wait(self.client.apply(self.model(name, **spec)), timeout=30)[0]
 
@@ -60,18 +66,18 @@ def running_cluster(tmp_path_factory):
         cluster = Cluster(folder, stack.enter_context(SchedulerProcess(folder)))
         stack.enter_context(cluster.client)
         for replica in range(2):
-            stack.enter_context(AgentProcess(cluster.scheduler, folder, *LOADS_NOTHING, replica=replica))
+            stack.enter_context(AgentProcess(cluster.scheduler, folder, *LOADS_NOTHING, *RUNS_JOBS, replica=replica))
         yield cluster
 
 
 @pytest.fixture
 def cluster(running_cluster):
-    """With both agents connected, and with no model, experiment or cordon left by another test."""
+    """With both agents connected, and with no job, model, experiment or cordon left by another test."""
     client = running_cluster.client
     until(lambda: [len(each.replicas) for each in client.servers() if each.name == "pool"] == [2], "both agents join")
     yield running_cluster
     client.uncordon("pool")
-    for kind in ("experiment", "model"):
+    for kind in ("job", "experiment", "model"):
         if names := [each.name for each in client.get(kind)]:
             client.delete(kind, *names)
             client.wait_deleted(kind, *names)

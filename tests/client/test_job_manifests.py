@@ -66,8 +66,14 @@ def test_a_pytorch_job_is_read_with_its_master_first():
     job = manifests.objects[0].definition.job
     pod = {
         "command": ["python", "train.py", "--rate", "1e-3", "--decay", "0.10", "--epochs", "5", "--cuda", "no"],
-        **{"working_dir": "/srv", "grace_seconds": 0, "processes_per_worker": "2", "selector": {"zone": "a"}},
-        **{"millicpus": 500, "memory_bytes": 2**30, "gpus": 1, "image": "example/digits:1"},
+        "working_dir": "/srv",
+        "grace_seconds": 0,
+        "processes_per_worker": "2",
+        "selector": {"zone": "a"},
+        "millicpus": 500,
+        "memory_bytes": 2**30,
+        "gpus": 1,
+        "image": "example/digits:1",
     }
     job.ClearField("manifest")
     assert job == pb.Job(

@@ -28,6 +28,12 @@ SPECS = {
             "canary": st.booleans()
             | st.fixed_dictionaries({"steps": st.lists(counts), "stepSeconds": st.floats(0, 9)}),
             "explainer": st.fixed_dictionaries({}, optional={"type": texts, "modelRef": names}),
+            "autoscaling": st.booleans() | st.fixed_dictionaries({"targetQueue": st.floats(1e-9, 9)}),
+            "priority": st.integers(-9, 9),
+            "gpus": st.integers(1, 8),
+            "gpuMemory": st.integers(0, 2**40),
+            "selector": st.dictionaries(names, names),
+            "spreadBy": names,
             "logger": st.just({"percent": 5}),
             "dataflow": st.fixed_dictionaries({"cleanTopicsOnDelete": st.booleans()}),
         },
