@@ -204,6 +204,7 @@ class WorkerGroup(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     SELECTOR_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
+    EXPAND_COMMAND_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     count: _builtins.int
     leader: _builtins.bool
@@ -223,6 +224,8 @@ class WorkerGroup(_message.Message):
     image: _builtins.str
     """Must match one of an agent's image patterns."""
     server: _builtins.str
+    expand_command: _builtins.bool
+    """`$(NAME)` in the command is the worker's variable, as in Kubernetes. `$$` is `$`."""
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program and its arguments. No shell reads them."""
@@ -249,10 +252,11 @@ class WorkerGroup(_message.Message):
         image: _builtins.str = ...,
         selector: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         server: _builtins.str = ...,
+        expand_command: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_grace_seconds", b"_grace_seconds", "grace_seconds", b"grace_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_seconds", b"_grace_seconds", "command", b"command", "count", b"count", "env", b"env", "gpus", b"gpus", "grace_seconds", b"grace_seconds", "image", b"image", "leader", b"leader", "memory_bytes", b"memory_bytes", "millicpus", b"millicpus", "name", b"name", "processes_per_worker", b"processes_per_worker", "restart_policy", b"restart_policy", "selector", b"selector", "server", b"server", "working_dir", b"working_dir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_grace_seconds", b"_grace_seconds", "command", b"command", "count", b"count", "env", b"env", "expand_command", b"expand_command", "gpus", b"gpus", "grace_seconds", b"grace_seconds", "image", b"image", "leader", b"leader", "memory_bytes", b"memory_bytes", "millicpus", b"millicpus", "name", b"name", "processes_per_worker", b"processes_per_worker", "restart_policy", b"restart_policy", "selector", b"selector", "server", b"server", "working_dir", b"working_dir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__grace_seconds: _TypeAlias = _typing.Literal["grace_seconds"]  # noqa: Y015
     _WhichOneofArgType__grace_seconds: _TypeAlias = _typing.Literal["_grace_seconds", b"_grace_seconds"]  # noqa: Y015

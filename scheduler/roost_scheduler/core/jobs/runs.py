@@ -28,6 +28,7 @@ def _reconcile(state: State, job: Job) -> None:
         _advance(state, job, deadlines)
     if not job.is_active:
         queue.leave(state, job)
+        _note_state(state, job)  # Before a TTL of zero takes it away.
         _wind_down(state, job, deadlines)
     state.outcome.jobs[job.name] = job
     if job.deleted and not job.workers:

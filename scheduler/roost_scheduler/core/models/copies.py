@@ -311,7 +311,7 @@ def _order(state: State, copy: Copy, ticket: int) -> None:
         version.number,
         ticket,
         booking.memory,
-        version.size > 0,
+        0 < version.size <= booking.memory,
         booking.devices,
         copy.to_cache,
     )
