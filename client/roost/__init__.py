@@ -23,11 +23,10 @@ from roost_common.errors import RoostError
 
 if TYPE_CHECKING:
     from roost.client import Client
-    from roost.jobs import JobState, JobStatus
     from roost.logs import LogLine
     from roost.manifests.reader import read_manifests
     from roost.results import Applied, DrainProgress, Event, Explanation, JobExplanation, Plan
-    from roost.statuses import ExperimentStatus, ModelState, ModelStatus, ServerStatus
+    from roost.statuses import ExperimentStatus, JobState, JobStatus, ModelState, ModelStatus, ServerStatus
     from roost.worker import report_queue
 
 __all__ = [
@@ -62,11 +61,10 @@ __all__ = [
 # These load on first use: most bring gRPC, protobuf or YAML with them.
 _LAZY = {
     "client": ("Client",),
-    "jobs": ("JobState", "JobStatus"),
     "logs": ("LogLine",),
     "manifests.reader": ("read_manifests",),
     "results": ("Applied", "DrainProgress", "Event", "Explanation", "JobExplanation", "Plan"),
-    "statuses": ("ExperimentStatus", "ModelState", "ModelStatus", "ServerStatus"),
+    "statuses": ("ExperimentStatus", "JobState", "JobStatus", "ModelState", "ModelStatus", "ServerStatus"),
     "worker": ("report_queue",),
 }
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 from roost import applying, feeds, files, outcomes, waits
 from roost.connection import Connection, Deadline
 from roost.errors import InvalidRequest, NotFound
-from roost.jobs import JobStatus
 from roost.kinds import Kind
 from roost.logs import LogLine, lines_of
 from roost.references import checked, reference, replica_selector
 from roost.results import Applied, DrainProgress, Event, Explanation, JobExplanation, Plan
-from roost.statuses import ExperimentStatus, ModelStatus, ServerStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
 from roost.tensors import as_request
 from roost_common import limits
 from roost_common.addresses import DEFAULT_SCHEDULER

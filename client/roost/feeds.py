@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from roost.connection import Connection, Deadline
-from roost.jobs import JobStatus
-from roost.statuses import ExperimentStatus, ModelStatus, ServerStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
 from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
 

@@ -7,8 +7,8 @@ from roost import waits
 from roost.connection import Connection, Deadline
 from roost.errors import NotFound, Unavailable, WaitFailed
 from roost.feeds import Jobs
-from roost.jobs import JobState, JobStatus
 from roost.results import Applied
+from roost.statuses import JobState, JobStatus
 from roost_proto import control_pb2 as pb
 
 

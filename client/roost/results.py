@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
-from roost.jobs import JobStatus
 from roost.kinds import Kind
-from roost.statuses import Copy, ModelStatus
+from roost.statuses import Copy, JobStatus, ModelStatus
 from roost_common.words import count
 from roost_proto import control_pb2 as pb
 

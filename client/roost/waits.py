@@ -6,10 +6,9 @@ from typing import TypeVar
 from roost.connection import Connection, Deadline
 from roost.errors import NotFound, TimedOut, Unavailable, WaitFailed
 from roost.feeds import Feed
-from roost.jobs import JobStatus
 from roost.references import replica_selector
 from roost.results import Applied, DrainProgress
-from roost.statuses import ExperimentStatus, ModelState, ModelStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelState, ModelStatus, Status
 from roost_common.words import count
 
 S = TypeVar("S", bound=Status)

@@ -26,8 +26,9 @@ def test_a_model_is_applied_listed_scaled_and_deleted(cluster, tmp_path):
 
 @pytest.mark.parametrize(("kind", "form"), [("model", "yaml"), ("server", "json"), ("experiment", "json")])
 def test_apply_takes_back_what_get_prints(cluster, kind, form):
+    placement = {"gpuMemory": "1Gi", "selector": {"a": "no"}, "spreadBy": "b", "priority": -1, "autoscaling": {}}
     cluster.client.apply(
-        cluster.model("back", memory="1.5Mi", canary=True, parameters=[{"name": "no", "value": "1.10"}]),
+        cluster.model("back", memory="1.5Mi", canary=True, parameters=[{"name": "no", "value": "1.10"}], **placement),
         cluster.manifest("Server", "pool", replicas=2),
         cluster.manifest("Experiment", "back", candidates=[{"name": "back", "weight": 1}]),
     )

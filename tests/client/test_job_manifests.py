@@ -66,6 +66,7 @@ def test_a_pytorch_job_is_read_with_its_master_first():
     job = manifests.objects[0].definition.job
     pod = {
         "command": ["python", "train.py", "--rate", "1e-3", "--decay", "0.10", "--epochs", "5", "--cuda", "no"],
+        "expand_command": True,
         "working_dir": "/srv",
         "grace_seconds": 0,
         "processes_per_worker": "2",
@@ -115,13 +116,18 @@ def test_a_job_from_another_client_is_shown_in_the_protocols_terms(kept):
 
 def test_a_pods_variables_are_expanded_as_kubernetes_does():
     env = "[{name: A, value: '$(B)'}, {name: B, value: b}, {name: C, value: '$(B)/$$(B)'}, {name: D}]"
-    [group] = read(pytorch_job(f"env: {env}, command: ['$(C)'], args: ['$(A)', '$(D)$(date)', '$$ $B $(']")).groups
+    [group] = read(pytorch_job(f"env: {env}, command: [a]")).groups
     assert group.env == {"A": "$(B)", "B": "b", "C": "b/$(B)", "D": ""}
-    assert group.command == ["b/$(B)", "$(B)", "$(date)", "$ $B $("]
+
+
+def test_variables_cannot_expand_without_bound():
+    doubling = ", ".join(["{name: A, value: a}", *["{name: A, value: '$(A)$(A)'}"] * 64])
+    with pytest.raises(ManifestError, match="env expands past the limit"):
+        read(pytorch_job(f"command: [a], env: [{doubling}]"))
 
 
 def test_a_short_job_keeps_exactly_the_text_typed():
-    job = read(short_job("command: [echo, '$(A) $$', 010, 1.10, no, ''], env: {A: 1e3, B: off, C: }, cpus: 0.25"))
+    job = read(short_job("command: [echo, '$(A) $$', 010, 1.10, no, ''], env: {A: 1e3, B: off, C: }, cpus: 2.5E-1"))
     assert list(job.groups) == [
         pb.WorkerGroup(
             name="worker",

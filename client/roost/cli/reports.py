@@ -3,9 +3,9 @@
 from roost.cli import output
 from roost.client import Client
 from roost.errors import NotFound
-from roost.jobs import JobStatus
 from roost.kinds import Kind
 from roost.results import Applied, Forecast, Plan
+from roost.statuses import JobStatus
 
 
 def show_applied(client: Client, warnings: list[str], results: list[Applied]) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from roost.cli.output import Table
-from roost.jobs import JobStatus
 from roost.kinds import Kind
 from roost.results import Event
-from roost.statuses import ExperimentStatus, ModelStatus, Replica, ServerStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, Replica, ServerStatus, Status
 from roost_common.words import size
 
 RESOURCES = ("FREE GPUS", "FREE CPUS", "WORKERS")  # Shown only where there are any.

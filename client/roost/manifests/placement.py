@@ -10,7 +10,7 @@ from roost.manifests.fields import Field
 from roost_common import limits
 
 _MOST_CPUS = limits.MILLICPUS // 1000
-_CPUS = re.compile(r"\+?(?P<number>[0-9]{1,12}\.?[0-9]{0,12}|\.[0-9]{1,12})(?P<milli>m?)")
+_CPUS = re.compile(r"\+?(?P<number>([0-9]{1,12}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][-+]?[0-9]{1,2})?)(?P<milli>m?)")
 _LABEL_NAME = re.compile(r"[^\s=]+")
 _KUBERNETES_KEYS = ("matchLabels", "matchExpressions")
 

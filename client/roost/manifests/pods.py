@@ -1,18 +1,15 @@
 """A Kubernetes pod template, as far as a process on an agent's machine can stand in for it."""
 
 import re
-from collections.abc import Mapping
 
 from roost.manifests import fields, jobs, placement
 from roost.manifests.fields import Field, Values
+from roost_common.limits import DEFINITION_BYTES
+from roost_common.words import size
 from roost_proto import jobs_pb2 as pb
 
 _GPU = "nvidia.com/gpu"
-_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)\)")
-_SET_AT_START = frozenset(
-    ["MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"]
-    + [f"PET_{name}" for name in ("NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT")]
-)
+_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]{0,256})\)")
 _NO_VOLUMES = "a worker sees the agent's disk, and nothing is mounted"
 _A_PROCESS = "a worker is a process in the agent's environment"
 
@@ -83,25 +80,24 @@ def _only_container(field: Field) -> Values:
         raise field.error(f"has {len(containers)} containers; a worker runs exactly one")
     if "command" not in (container := _CONTAINER(containers[0])):
         raise containers[0].at("command").error("is required: Roost cannot read an image's entrypoint")
+    return container | {"env": _expanded(container.get("env", []), containers[0].at("env"))}
+
+
+def _expanded(variables: list[tuple[str, str]], field: Field) -> dict[str, str]:
+    """Kubernetes' rule: `$(NAME)` is an earlier variable if there is one and else stays, and `$$` is one `$`."""
     env: dict[str, str] = {}
-    for name, value in container.get("env", []):
-        env[name] = _expand(value, env)
-    for key in ("command", "args"):
-        _refuse_late_references(container.get(key, []), containers[0].at(key))
-    words = [_expand(word, env) for word in (*container["command"], *container.get("args", []))]
-    return container | {"command": words, "env": env}
+    inserted = 0
 
+    def replacement(found: re.Match[str]) -> str:
+        nonlocal inserted
+        text = "$" if found[0] == "$$" else env.get(found["name"], found[0])
+        if (inserted := inserted + len(text)) > DEFINITION_BYTES:  # Each variable could double the one before.
+            raise field.error(f"expands past the limit of {size(DEFINITION_BYTES)}")
+        return text
 
-def _expand(text: str, known: Mapping[str, str]) -> str:
-    """Kubernetes' rule: `$(NAME)` is the variable if it is known and else stays, and `$$` is one `$`."""
-    return _REFERENCE.sub(lambda found: "$" if found[0] == "$$" else known.get(found["name"], found[0]), text)
-
-
-def _refuse_late_references(words: list[str], field: Field) -> None:
-    for found in (found for word in words for found in _REFERENCE.finditer(word)):
-        if (name := found["name"]) in _SET_AT_START:
-            advice = f"read it from the environment, as torchrun does, or write ${name} in a shell's script"
-            raise field.error(f"has {found[0]}, which is not known until the worker starts: {advice}")
+    for name, value in variables:
+        env[name] = _REFERENCE.sub(replacement, value)
+    return env
 
 
 _POD = fields.record(
@@ -143,7 +139,8 @@ def template(field: Field) -> pb.WorkerGroup:
     container = pod["containers"]
     resources = container.get("resources", {})
     return pb.WorkerGroup(
-        command=container["command"],
+        command=[*container["command"], *container.get("args", [])],
+        expand_command=True,  # Only the agent knows $(RANK) and $(MASTER_ADDR).
         env=container["env"],
         working_dir=container.get("workingDir"),
         grace_seconds=pod.get("terminationGracePeriodSeconds"),

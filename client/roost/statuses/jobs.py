@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from roost.kinds import Kind
-from roost.statuses import Status
+from roost.statuses.base import Status
 from roost_proto import control_pb2
 from roost_proto import jobs_pb2 as pb
 

@@ -1,0 +1,34 @@
+"""What the statuses of all kinds have."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from roost.kinds import Kind
+from roost_proto import control_pb2
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    kind: ClassVar[Kind]
+    name: str
+    state: str
+    reason: str
+    definition: control_pb2.Object = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.state}: {self.reason}" if self.reason else str(self.state)
+
+    def manifest(self) -> dict[str, Any]:
+        """What `roost get -o json` prints, and `apply` takes back."""
+        from roost.manifests.formats import to_manifest
+
+        status = {"state": str(self.state), "reason": self.reason, **self._details()}
+        return to_manifest(self.definition) | {"status": status}
+
+    def _details(self) -> dict[str, Any]:
+        raise NotImplementedError
