@@ -19,7 +19,9 @@ def demo() -> None:
     run()
 
 
-@commands.command(rich_help_panel="Start here", epilog=examples("roost up", "roost up --replicas 4 --state-dir ./state"))
+@commands.command(
+    rich_help_panel="Start here", epilog=examples("roost up", "roost up --replicas 4 --state-dir ./state")
+)
 def up(
     replicas: Annotated[
         int, typer.Option(envvar="ROOST_REPLICAS", metavar="N", min=1, max=64, help="Agents, which divide the machine.")

@@ -1,0 +1,1 @@
+"""A whole cluster on one machine, for `roost up` and `roost demo`."""
