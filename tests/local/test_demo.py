@@ -1,0 +1,66 @@
+"""`roost demo`, from the checkout and from an installation that has never seen it."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+from uv import find_uv_bin
+
+from tests.local.rig import REPOSITORY
+from tests.support.processes import ROOST
+
+
+def assert_the_demo_passes(program, cwd):
+    # Not under pytest's folder, whose path is too long for Envoy's sockets.
+    with tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"TMPDIR": scratch, "ROOST_TOKEN": "of-another-cluster"}
+        result = subprocess.run([program, "demo"], cwd=cwd, env=env, capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, ""), result.stdout
+        assert list(Path(scratch).iterdir()) == []
+        assert list(processes_that_name(scratch)) == []
+    assert result.stdout.count("The prediction is 0: setosa.") == 2
+    assert re.search(r"Kill mlserver/(\d).*available on mlserver/(?!\1)\d", result.stdout, re.DOTALL)
+    assert "2 of 2 replicas lack memory" in result.stdout
+
+
+def processes_that_name(folder):
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if any(folder in word for word in process.cmdline()):
+                yield process
+
+
+def test_the_demo_fails_over_and_leaves_nothing(tmp_path):
+    assert_the_demo_passes(ROOST, tmp_path)
+
+
+def uv(*arguments):
+    subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True)
+
+
+def built_wheel(folder):
+    uv("build", "--wheel", "--out-dir", folder, REPOSITORY)
+    (wheel,) = folder.glob("*.whl")
+    return wheel.as_uri()
+
+
+def git_url(_):
+    return f"git+{REPOSITORY.as_uri()}"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", [built_wheel, git_url])
+def test_the_demo_passes_when_installed_outside_the_checkout(source, tmp_path):
+    venv = tmp_path / "venv"
+    uv("venv", "--no-project", "--python", sys.executable, venv)
+    uv("pip", "install", "--python", venv, f"roost[local] @ {source(tmp_path / 'dist')}")
+    assert_the_demo_passes(venv / "bin/roost", tmp_path)
+    shutil.rmtree(venv)
