@@ -1,8 +1,11 @@
 """What a worker is told, and what it is not."""
 
 import os
+import re
 
 from roost_agent.workers.guard.folder import Plan, WorkerFolder
+from roost_common.limits import DEFINITION_BYTES
+from roost_common.words import size
 from roost_proto import link_pb2
 
 FOLDER_VARIABLE = "ROOST_WORKER_DIR"
@@ -14,6 +17,7 @@ _WITHHELD = (
     *("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"),
 )
 _KEPT = ("AWS_EC2_METADATA_DISABLED",)  # Without it, a worker would look for the machine's credentials.
+_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]{0,256})\)")
 
 
 def inherited_variables() -> dict[str, str]:
@@ -21,6 +25,7 @@ def inherited_variables() -> dict[str, str]:
 
 
 def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devices: tuple[str, ...]) -> Plan:
+    """Raises ValueError for a command that cannot be made."""
     group = start.group
     defaults = {"PYTHONUNBUFFERED": 1, "PET_NPROC_PER_NODE": group.processes_per_worker or len(start.gpus) or 1}
     fixed = {
@@ -38,9 +43,23 @@ def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devic
         "ROOST_QUEUE_FILE": folder.queue,
         FOLDER_VARIABLE: folder.work,
     }
+    variables = {name: str(value) for name, value in {**defaults, **group.env, **fixed}.items()}
     return Plan(
-        command=list(group.command),
-        variables={name: str(value) for name, value in {**defaults, **group.env, **fixed}.items()},
+        command=_expanded(list(group.command), variables) if group.expand_command else list(group.command),
+        variables=variables,
         working_dir=str(folder.work / group.working_dir),
         grace_seconds=group.grace_seconds if group.HasField("grace_seconds") else _DEFAULT_GRACE_SECONDS,
     )
+
+
+def _expanded(command: list[str], variables: dict[str, str]) -> list[str]:
+    inserted = 0
+
+    def replacement(found: re.Match[str]) -> str:
+        nonlocal inserted
+        text = "$" if found[0] == "$$" else variables.get(found["name"], found[0])
+        if (inserted := inserted + len(text)) > DEFINITION_BYTES:
+            raise ValueError(f"its command expands past the limit of {size(DEFINITION_BYTES)}")
+        return text
+
+    return [_REFERENCE.sub(replacement, word) for word in command]

@@ -10,7 +10,7 @@ from typing import Self
 import structlog
 
 from roost_agent.workers import remains
-from roost_agent.workers.guard.folder import EVICT, KILL, STOP, WorkerFolder, lost
+from roost_agent.workers.guard.folder import EVICT, KILL, STOP, WorkerFolder, lost, unstartable
 from roost_agent.workers.launcher import Launcher
 from roost_agent.workers.lease import Lease
 from roost_agent.workers.logs import LogReader
@@ -143,6 +143,8 @@ class Workshop:
             except OSError as error:
                 worker.ending = lost(f"its agent could not set it up: {error.strerror or error}")
                 log.warning("cannot set up a worker", job=start.job, rank=start.rank, error=str(error))
+            except ValueError as error:
+                worker.ending = unstartable(str(error))
         self._keep(worker)
 
     def _keep(self, worker: Worker) -> None:
@@ -161,7 +163,7 @@ class Workshop:
         if worker := self._workers.get(number):
             worker.tell(STOP)
         else:
-            self._report(link_pb2.WorkerReport(worker=number, state="LOST", error="its agent does not know of it"))
+            self._report(link_pb2.WorkerReport(worker=number, **lost("its agent does not know of it")._asdict()))
 
     def _purge(self, number: int) -> None:
         self._stop(number)

@@ -31,6 +31,10 @@ def lost(why: str) -> Ending:
     return Ending("LOST", error=why)
 
 
+def unstartable(why: str) -> Ending:
+    return Ending("UNSTARTABLE", error=why)
+
+
 class WorkerFolder:
     def __init__(self, workshop: Path, worker: int) -> None:
         self.path = workshop / str(worker)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 from . import family
-from .folder import EVICT, KILL, STOP, Ending, WorkerFolder, lost
+from .folder import EVICT, KILL, STOP, Ending, WorkerFolder, lost, unstartable
 from .lease import LeaseFile, now
 from .output import OutputWriter
 
@@ -53,9 +53,9 @@ class Guard:
         except OSError as error:
             what = "use the working folder" if error.filename == plan.working_dir else "run the command"
             problem = f"cannot {what} {error.filename or plan.command[0]!r}: {error.strerror}"
-            return lost(problem) if error.errno in _PASSING_ERRORS else Ending("UNSTARTABLE", error=problem)
+            return lost(problem) if error.errno in _PASSING_ERRORS else unstartable(problem)
         except ValueError as error:
-            return Ending("UNSTARTABLE", error=f"cannot run the command {plan.command[0]!r}: {error}")
+            return unstartable(f"cannot run the command {plan.command[0]!r}: {error}")
         family.arm_tripwire(tripwire, self._command.pid)
         os.set_blocking(self._printed, False)  # `printer` stays open here, so the pipe never reads as ended.
         with contextlib.suppress(BrokenPipeError):
