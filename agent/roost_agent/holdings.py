@@ -1,13 +1,13 @@
 """Carries out what the reconciler decides, on a backend, and tells it how that went."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 
 import structlog
 
 from roost_agent import wire
-from roost_agent.backends.interface import Backend
-from roost_agent.reconciler import CopyId, Death, Load, Reconciler
+from roost_agent.backends.interface import Backend, NeedsRoomError
+from roost_agent.reconciler import CopyId, Death, Load, Reconciler, Residence, Unload
 from roost_agent.tasks import throttled
 from roost_common.errors import RoostError
 from roost_proto import link_pb2, scheduler_pb2
@@ -26,12 +26,15 @@ class Holdings:
         self._notify = notify
 
     async def recover(self) -> None:
-        for assignment, loaded in await self._backend.take_stock():
-            self._reconciler.recover(assignment, loaded=loaded)
+        for assignment, residence in await self._backend.take_stock():
+            self._reconciler.recover(assignment, loaded=residence is not None, residence=residence or Residence())
         self._act()
 
     def fill_hello(self, hello: link_pb2.Hello) -> None:
-        hello.holdings.extend(wire.holding_message(*holding) for holding in self._reconciler.hello())
+        for assignment, state in self._reconciler.hello():
+            hello.holdings.append(wire.holding_message(assignment, state, self._reconciler.residence(assignment.copy)))
+        for copy in self._backend.cached():
+            hello.cached.add(name=copy.name, version=copy.version)
 
     def set_connected(self, connected: bool) -> None:
         """Copies serve on whether or not the scheduler is there."""
@@ -39,7 +42,10 @@ class Holdings:
     def obey(self, orders: link_pb2.Orders) -> None:
         try:
             for removal in orders.removals:
-                self._reconciler.remove(CopyId(removal.name, removal.version), removal.ticket)
+                copy = CopyId(removal.name, removal.version)
+                self._reconciler.remove(copy, removal.ticket, cache=removal.cache)
+                if not removal.cache:
+                    self._backend.uncache(copy)
             for assignment in orders.assignments:
                 self._reconciler.assign(wire.read_assignment(assignment))
         finally:
@@ -74,7 +80,7 @@ class Holdings:
             else:
                 if load := self._loads.pop(work.copy, None):
                     load.cancel()
-                self._unloads[work.copy] = asyncio.create_task(self._unload(work.copy, load))
+                self._unloads[work.copy] = asyncio.create_task(self._unload(work, load))
         self._notify()
 
     async def _load(self, assignment: wire.Assignment) -> None:
@@ -84,37 +90,41 @@ class Holdings:
             self._reconciler.progressed(copy)
             self._notify()
 
-        error = await _error_of(self._backend.load(assignment, throttled(progress)))
-        self._loads.pop(copy, None)
-        if error is None:
-            log.debug("loaded", copy=str(copy))
-            self._reconciler.loaded(copy)
+        try:
+            residence = await self._backend.load(assignment, throttled(progress))
+        except NeedsRoomError as refusal:
+            log.debug("needs room", copy=str(copy), estimate=refusal.estimate)
+            self._reconciler.needs_room(copy, refusal.estimate)
+        except Exception as error:
+            self._reconciler.load_failed(copy, _note_failure("a load failed", copy, error))
         else:
-            log.warning("a load failed", copy=str(copy), error=error)
-            self._reconciler.load_failed(copy, error)
+            log.debug("loaded", copy=str(copy), memory=residence.memory)
+            self._reconciler.loaded(copy, residence)
+        self._loads.pop(copy, None)
         self._act()
 
-    async def _unload(self, copy: CopyId, cancelled_load: asyncio.Task[None] | None) -> None:
+    async def _unload(self, work: Unload, cancelled_load: asyncio.Task[None] | None) -> None:
+        copy = work.copy
         if cancelled_load:
             await asyncio.wait([cancelled_load])
-        error = await _error_of(self._backend.unload(copy))
-        del self._unloads[copy]
-        if error is None:
+        try:
+            await self._backend.unload(copy, cache=work.cache)
+            if not self._reconciler.is_to_be_cached(copy):
+                self._backend.uncache(copy)
+        except Exception as error:
+            self._reconciler.unload_failed(copy, _note_failure("an unload failed", copy, error))
+        else:
             log.debug("unloaded", copy=str(copy))
             self._reconciler.unloaded(copy)
-        else:
-            log.warning("an unload failed", copy=str(copy), error=error)
-            self._reconciler.unload_failed(copy, error)
+        del self._unloads[copy]
         self._act()
 
 
-async def _error_of(work: Coroutine[None, None, None]) -> str | None:
+def _note_failure(event: str, copy: CopyId, error: Exception) -> str:
     """Whatever goes wrong with one copy is that copy's outcome: the scheduler is waiting to hear one."""
-    try:
-        await work
-    except (RoostError, OSError) as error:
-        return str(error)
-    except Exception as error:
+    reason = str(error)
+    if not isinstance(error, RoostError | OSError):
         log.exception("a fault in the agent")
-        return f"a fault in the agent: {error!r}"
-    return None
+        reason = f"a fault in the agent: {error!r}"
+    log.warning(event, copy=str(copy), error=reason)
+    return reason

@@ -7,6 +7,14 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+_SERVER_BYTES = 512 * 2**20  # For a server process with its libraries, and the agent beside it.
+
+
+def room_for_models(servers: int) -> int:
+    """The memory that so many server processes leave, but at least half."""
+    total = memory()
+    return max(total - servers * _SERVER_BYTES, total // 2)
+
 
 def memory(root: Path = Path("/")) -> int:
     """The machine's memory, or the tightest limit of a cgroup that this process is in."""

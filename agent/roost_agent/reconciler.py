@@ -33,6 +33,18 @@ class State(Enum):
     UNLOADING = auto()
     UNLOADED = auto()
     UNLOAD_FAILED = auto()
+    NEEDS_ROOM = auto()
+
+
+class Residence(NamedTuple):
+    """What a copy takes, and where it serves. 0 is a size that is not known, or the replica's own port."""
+
+    memory: int = 0
+    http_port: int = 0
+    grpc_port: int = 0
+
+
+_NOWHERE = Residence()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +52,14 @@ class Assignment(Generic[Model]):
     copy: CopyId
     ticket: int
     model: Model  # Handed on to the work and to hellos, and never looked into.
+    memory: int = 0  # What is booked for it.
+    sized: bool = False  # The booking rests on an estimate or a measurement.
+    gpus: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Load(Generic[Model]):
-    """Answered by `loaded` or `load_failed`. It outlasts a death of the server, and goes on when that is back."""
+    """Answered by `loaded`, `needs_room` or `load_failed`. It outlasts a death of the server, and goes on after it."""
 
     assignment: Assignment[Model]
 
@@ -54,6 +69,7 @@ class Unload:
     """Cancels the copy's load, if there is one, then clears it away. Answered by `unloaded` or `unload_failed`."""
 
     copy: CopyId
+    cache: bool = False  # Its artifact is worth keeping.
 
 
 class Report(NamedTuple):
@@ -61,6 +77,7 @@ class Report(NamedTuple):
     ticket: int
     state: State
     error: str = ""
+    residence: Residence = _NOWHERE  # With NEEDS_ROOM, its memory is the estimate.
 
 
 class Death(NamedTuple):
@@ -69,6 +86,7 @@ class Death(NamedTuple):
     cause: str  # Completes "the server ...".
     culprit: CopyId | None = None  # Its code was running when the process ended itself.
     suspects: frozenset[CopyId] = frozenset()  # They were at work, but something else may have done it.
+    gpus: tuple[int, ...] = ()  # Which server it was: each set of GPUs has its own.
 
 
 class AlreadyHeldError(Exception):
@@ -83,6 +101,8 @@ class _Held(Generic[Model]):
     ending: State = State.UNLOADED  # What to report once an UNLOADING copy is gone.
     error: str = ""
     clearing: bool = False  # An Unload is under way.
+    cache: bool = False
+    residence: Residence = _NOWHERE
 
 
 class Reconciler(Generic[Model]):
@@ -107,6 +127,14 @@ class Reconciler(Generic[Model]):
         self._reports.clear()
         return [(held.assignment, held.state) for held in self._held.values()]
 
+    def residence(self, copy: CopyId) -> Residence:
+        held = self._held[copy]
+        return held.residence if held.state is State.LOADED else _NOWHERE
+
+    def is_to_be_cached(self, copy: CopyId) -> bool:
+        """The answer can turn to no while the copy's `Unload` is under way."""
+        return self._held[copy].cache
+
     # Orders
 
     def assign(self, assignment: Assignment[Model]) -> None:
@@ -114,19 +142,20 @@ class Reconciler(Generic[Model]):
             raise AlreadyHeldError(f"{assignment.copy} was assigned while it is still here")
         self.recover(assignment, loaded=False)
 
-    def remove(self, copy: CopyId, ticket: int) -> None:
+    def remove(self, copy: CopyId, ticket: int, *, cache: bool = False) -> None:
         self._suspected.pop(copy, None)
         if held := self._held.get(copy):
             held.ticket = ticket
-            self._end(held, State.UNLOADED)
+            self._end(held, State.UNLOADED, cache=cache and (held.cache or held.state is not State.UNLOADING))
         else:
             self._reports[copy] = Report(copy, ticket, State.UNLOADED)
 
     # What the agent finds, and how its work turns out
 
-    def recover(self, assignment: Assignment[Model], *, loaded: bool) -> None:
+    def recover(self, assignment: Assignment[Model], *, loaded: bool, residence: Residence = _NOWHERE) -> None:
         """Takes on a copy that an earlier agent left whole in the folder."""
-        self._held[assignment.copy] = _Held(assignment, assignment.ticket, State.LOADED if loaded else State.LOADING)
+        state = State.LOADED if loaded else State.LOADING
+        self._held[assignment.copy] = _Held(assignment, assignment.ticket, state, residence=residence)
         if not loaded:
             self._work.append(Load(assignment))
 
@@ -134,10 +163,15 @@ class Reconciler(Generic[Model]):
         if held := self._loading(copy):
             self._report(held, State.LOADING)
 
-    def loaded(self, copy: CopyId) -> None:
+    def loaded(self, copy: CopyId, residence: Residence = _NOWHERE) -> None:
         if held := self._loading(copy):
-            held.state = State.LOADED
+            held.state, held.residence = State.LOADED, residence
             self._report(held, State.LOADED)
+
+    def needs_room(self, copy: CopyId, estimate: int) -> None:
+        if held := self._loading(copy):
+            held.residence = Residence(estimate)
+            self._end(held, State.NEEDS_ROOM, cache=True)
 
     def load_failed(self, copy: CopyId, error: str) -> None:
         if held := self._loading(copy):
@@ -163,7 +197,7 @@ class Reconciler(Generic[Model]):
         guilty = {copy for copy in death.suspects if copy in self._suspected} | {death.culprit}
         self._suspect(death.suspects)
         for copy, held in self._held.items():
-            if held.state is State.UNLOADING:
+            if held.state is State.UNLOADING or held.assignment.gpus != death.gpus:
                 continue
             if copy in guilty:
                 doing = "loading" if held.state is State.LOADING else "running"
@@ -175,15 +209,16 @@ class Reconciler(Generic[Model]):
         held = self._held.get(copy)
         return held if held and held.state is State.LOADING else None
 
-    def _end(self, held: _Held[Model], ending: State, error: str = "") -> None:
-        held.state, held.ending, held.error = State.UNLOADING, ending, error
+    def _end(self, held: _Held[Model], ending: State, error: str = "", *, cache: bool = False) -> None:
+        held.state, held.ending, held.error, held.cache = State.UNLOADING, ending, error, cache
         if not held.clearing:
             held.clearing = True
-            self._work.append(Unload(held.assignment.copy))
+            self._work.append(Unload(held.assignment.copy, cache))
 
     def _report(self, held: _Held[Model], state: State, error: str = "") -> None:
         copy = held.assignment.copy
-        self._reports[copy] = Report(copy, held.ticket, state, error)
+        residence = held.residence if state in (State.LOADED, State.NEEDS_ROOM) else _NOWHERE
+        self._reports[copy] = Report(copy, held.ticket, state, error, residence)
 
     def _suspect(self, copies: Iterable[CopyId]) -> None:
         self._suspected.update(dict.fromkeys(sorted(copies)))

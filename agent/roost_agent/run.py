@@ -97,17 +97,15 @@ class _Agent:
 
     def _introduce(self) -> link_pb2.Hello:
         settings, endpoint = self._settings, self._backend.endpoint
-        hello = link_pb2.Hello(
+        return link_pb2.Hello(
             server=settings.server,
             replica=settings.replica,
             shared=settings.shared,
             memory_bytes=settings.memory,
+            gpus=[gpu.memory for gpu in settings.gpus],
             capabilities=settings.capabilities or self._backend.capabilities,
             labels=settings.labels,
             host=(settings.advertise or endpoint.host) if endpoint else "",
             http_port=endpoint.http_port if endpoint else 0,
             grpc_port=endpoint.grpc_port if endpoint else 0,
         )
-        for gpu in settings.gpus:
-            hello.gpus.append(gpu.memory)
-        return hello

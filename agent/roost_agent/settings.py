@@ -15,6 +15,7 @@ class Settings:
     backend: str
     memory: int
     gpus: tuple[Gpu, ...]
+    cache_size: int | None
     capabilities: tuple[str, ...]  # In place of the backend's own, if there are any.
     labels: Mapping[str, str]
     shared: bool

@@ -37,6 +37,16 @@ def throttled(action: Progress, seconds: float = PROGRESS_SECONDS) -> Progress:
     return call
 
 
+@contextlib.asynccontextmanager
+async def brief_turn(places: asyncio.Semaphore, seconds: float) -> AsyncIterator[None]:
+    """Holds a place for at most `seconds`. Slower work goes on, but holds up nobody."""
+    with contextlib.ExitStack() as place:
+        await places.acquire()
+        place.callback(places.release)
+        place.callback(asyncio.get_running_loop().call_later(seconds, place.close).cancel)
+        yield
+
+
 class Turnstile:
     """Lets a few loads through at a time. Those that wait make progress whenever those ahead of them do."""
 

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from roost_agent import reconciler
-from roost_agent.reconciler import CopyId, Report, State
+from roost_agent.reconciler import CopyId, Report, Residence, State
 from roost_common import limits
 from roost_proto import link_pb2, scheduler_pb2
 
@@ -16,15 +16,29 @@ def read_assignment(message: link_pb2.Assignment) -> Assignment:
     # A part of a message keeps the whole batch in memory for as long as it lives.
     model = scheduler_pb2.Model()
     model.CopyFrom(message.model)
-    return reconciler.Assignment(CopyId(model.meta.name, message.version), message.ticket, model)
+    copy, gpus = CopyId(model.meta.name, message.version), tuple(sorted(message.gpus))
+    return reconciler.Assignment(copy, message.ticket, model, message.memory_bytes, message.sized, gpus)
 
 
 def assignment_message(assignment: Assignment) -> link_pb2.Assignment:
-    return link_pb2.Assignment(model=assignment.model, version=assignment.copy.version, ticket=assignment.ticket)
+    return link_pb2.Assignment(
+        model=assignment.model,
+        version=assignment.copy.version,
+        ticket=assignment.ticket,
+        memory_bytes=assignment.memory,
+        sized=assignment.sized,
+        gpus=assignment.gpus,
+    )
 
 
-def holding_message(assignment: Assignment, state: State) -> link_pb2.Holding:
-    return link_pb2.Holding(assignment=assignment_message(assignment), state=_STATES[state])
+def holding_message(assignment: Assignment, state: State, residence: Residence) -> link_pb2.Holding:
+    return link_pb2.Holding(
+        assignment=assignment_message(assignment),
+        state=_STATES[state],
+        memory_bytes=residence.memory,
+        http_port=residence.http_port,
+        grpc_port=residence.grpc_port,
+    )
 
 
 def report_message(report: Report) -> link_pb2.Report:
@@ -34,4 +48,7 @@ def report_message(report: Report) -> link_pb2.Report:
         ticket=report.ticket,
         state=_STATES[report.state],
         error=report.error[: limits.ERROR_LENGTH].encode(errors="replace").decode(),  # File names need not be UTF-8.
+        memory_bytes=report.residence.memory,
+        http_port=report.residence.http_port,
+        grpc_port=report.residence.grpc_port,
     )

@@ -49,22 +49,30 @@ class AgentProcess(RoostProcess):
     @property
     def address(self):
         """HOST:PORT of its inference server's HTTP side."""
-        return "{host}:{http_port}".format(**self.events("the inference server is up")[-1])
+        return "{host}:{http_port}".format(
+            **[up for up in self.events("the inference server is up") if "gpus" not in up][-1]
+        )
 
     def predict(self, name, version=1):
         return predict(self.address, f"{name}_{version}")
 
-    def server_process(self):
-        """The MLServer that it supervises, if one runs."""
+    def server_process(self, gpus=""):
+        """The MLServer that it supervises on those devices, if one runs."""
         for child in self.children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if any(word.endswith("start_mlserver.py") for word in child.cmdline()):
+            with contextlib.suppress(psutil.Error):
+                is_server = any(word.endswith("start_mlserver.py") for word in child.cmdline())
+                if is_server and child.environ().get("CUDA_VISIBLE_DEVICES") == gpus:
                     return child
         return None
 
     def artifacts(self):
         """The names of the copies in its folder, half-written ones included."""
-        return sorted({entry.name for entry in (self.work_dir / "models").iterdir()} - {".activity", "roost_mlserver"})
+        names = {entry.name for entry in (self.work_dir / "models").iterdir()}
+        return sorted(name for name in names if not name.startswith((".activity", ".cache", "roost_mlserver")))
+
+    def cached(self):
+        """The names in its cache, those on their way out included."""
+        return sorted(entry.name for entry in self.work_dir.glob("models/.cache/*"))
 
 
 class PlainMLServer:

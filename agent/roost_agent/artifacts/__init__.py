@@ -1,1 +1,1 @@
-"""Fetches artifacts, and keeps them for as long as their copies live."""
+"""Fetches artifacts, and keeps them for as long as their copies live or may come back."""

@@ -8,6 +8,7 @@ from typing import IO
 from roost_common import words
 from roost_common.errors import RoostError
 
+NO_SPACE = "the agent's disk is"  # How each complaint of a full disk begins.
 _CHUNK_BYTES = 2**20
 
 
@@ -23,7 +24,7 @@ class Destination:
         """Refuses what cannot fit before it fills the disk for every other model."""
         free = shutil.disk_usage(self.folder).free
         if size > free:
-            raise RoostError(f"the agent's disk is too full: it needs {words.size(size)}, and has {words.size(free)}")
+            raise RoostError(f"{NO_SPACE} too full: it needs {words.size(size)}, and has {words.size(free)}")
 
     def path(self, name: str) -> Path:
         """Where the file `name` goes. Its folder is made."""

@@ -10,8 +10,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Self
 
+from roost_agent.artifacts.destination import NO_SPACE
 from roost_agent.artifacts.uris import redact
-from roost_agent.tasks import Progress, Turnstile
+from roost_agent.tasks import Progress, Turnstile, brief_turn
 from roost_common.errors import RoostError
 from roost_common.processes import ProcessGroup, describe_exit, environment_without_token
 
@@ -22,6 +23,10 @@ _QUICK_FETCHES = 3
 _QUICK_SECONDS = 3
 _ALL_FETCHES = 16
 _IDLE_SECONDS = 30
+
+
+class DiskFullError(RoostError):
+    pass
 
 
 class Fetcher:
@@ -38,22 +43,15 @@ class Fetcher:
             progress()
             self._all.advance()
 
-        async with self._all.turn(progress), self._quick_place(), self._worker() as worker:
+        async with self._all.turn(progress), brief_turn(self._quick, _QUICK_SECONDS), self._worker() as worker:
             error = await worker.fetch(uri, destination, advance, self._stall_seconds)
         if error:
-            raise RoostError(redact(f"cannot fetch {uri}", uri) + f": {redact(error, uri)}")
+            kind = DiskFullError if error.startswith(NO_SPACE) else RoostError
+            raise kind(redact(f"cannot fetch {uri}", uri) + f": {redact(error, uri)}")
 
     def close(self) -> None:
         for worker in list(self._idle):
             self._retire(worker)
-
-    @contextlib.asynccontextmanager
-    async def _quick_place(self) -> AsyncIterator[None]:
-        with contextlib.ExitStack() as place:
-            await self._quick.acquire()
-            place.callback(self._quick.release)
-            place.callback(asyncio.get_running_loop().call_later(_QUICK_SECONDS, place.close).cancel)
-            yield
 
     @contextlib.asynccontextmanager
     async def _worker(self) -> AsyncIterator["_Worker"]:

@@ -3,6 +3,7 @@
     models/NAME_VERSION/.assignment    what the scheduler asked for; a copy is whole only while this is there
     models/NAME_VERSION/.artifact/     the fetched files
     models/.staging.NAME_VERSION/      a copy being written, which one rename publishes
+    models/.cache/NAME_VERSION/        a whole copy that was unloaded, and may be wanted again
 
 Servers skip names that start with a dot. What else the folder holds is not the agent's, and is left alone.
 """
@@ -14,6 +15,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from roost_agent import wire
+from roost_agent.artifacts.cache import Cache
 from roost_agent.reconciler import CopyId
 from roost_common import limits
 from roost_common.errors import RoostError
@@ -40,8 +42,9 @@ def copy_named(text: str) -> CopyId | None:
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, cache_size: int = 0) -> None:
         self._root = root
+        self.cache = Cache(root / ".cache", cache_size)
 
     def folder(self, copy: CopyId) -> Path:
         if problem := limits.name_problem(copy.name):
@@ -60,9 +63,29 @@ class Store:
     def publish(self, assignment: wire.Assignment) -> None:
         staging = self.staging_folder(assignment.copy)
         record = staging / _RECORD
+        record.unlink(missing_ok=True)  # To overwrite it would make ext4 flush it.
         record.touch(mode=0o600)  # The URI may be signed.
         record.write_bytes(wire.assignment_message(assignment).SerializeToString())
         staging.rename(self.folder(assignment.copy))
+
+    async def shelve(self, copy: CopyId) -> bool:
+        """Moves a whole copy to the cache. Says whether it did."""
+        return self.holds(copy) and await self.cache.put(str(copy), self.folder(copy))
+
+    def revive(self, assignment: wire.Assignment) -> bool:
+        """Publishes the copy from the cache, if that has it as it is now asked for."""
+        copy = assignment.copy
+        folder = self.cache.path(str(copy))
+        earlier = _read_record(folder, copy) if folder else None
+        if earlier is None or earlier.model.modelSpec != assignment.model.modelSpec:
+            self.cache.discard(str(copy))
+            return False
+        self.cache.take(str(copy), self.staging_folder(copy))
+        self.publish(assignment)
+        return True
+
+    def cached(self) -> list[CopyId]:
+        return [copy for key in self.cache if (copy := copy_named(key))]
 
     def remove(self, copy: CopyId) -> None:
         """Needs no free space, and leaves a folder that is plainly not whole if it is interrupted."""
@@ -82,19 +105,20 @@ class Store:
             if entry.name.startswith(_STAGING):
                 shutil.rmtree(entry, ignore_errors=True)
             elif (copy := copy_named(entry.name)) and self.was_published(copy):
-                if assignment := self._read_record(copy):
+                if assignment := _read_record(entry, copy):
                     whole.append(assignment)
                 else:
                     damaged.append(copy)
         return whole, damaged
 
-    def _read_record(self, copy: CopyId) -> wire.Assignment | None:
-        try:
-            message = link_pb2.Assignment.FromString((self.folder(copy) / _RECORD).read_bytes())
-        except (OSError, DecodeError):
-            return None
-        assignment = wire.read_assignment(message)
-        return assignment if assignment.copy == copy and (self.folder(copy) / ARTIFACT).is_dir() else None
+
+def _read_record(folder: Path, copy: CopyId) -> wire.Assignment | None:
+    try:
+        message = link_pb2.Assignment.FromString((folder / _RECORD).read_bytes())
+    except (OSError, DecodeError):
+        return None
+    assignment = wire.read_assignment(message)
+    return assignment if assignment.copy == copy and (folder / ARTIFACT).is_dir() else None
 
 
 def _remove_tree(folder: Path) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from roost_agent.artifacts import archives, sources
-from roost_agent.artifacts.destination import Destination
+from roost_agent.artifacts.destination import NO_SPACE, Destination
 from roost_agent.artifacts.uris import redact
 from roost_common import limits
 from roost_common.errors import RoostError
@@ -33,7 +33,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, RoostError):
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "the agent's disk is full"
+        return f"{NO_SPACE} full"
     if isinstance(error, FileNotFoundError):
         return "it does not exist"
     return f"{type(error).__name__}: {error}"

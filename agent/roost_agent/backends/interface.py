@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from roost_agent.reconciler import CopyId, Death
+from roost_agent.reconciler import CopyId, Death, Residence
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
 
@@ -13,6 +13,13 @@ class Endpoint(NamedTuple):
     host: str
     http_port: int
     grpc_port: int
+
+
+class NeedsRoomError(Exception):
+    """The artifact looks larger than the memory booked for it."""
+
+    def __init__(self, estimate: int) -> None:
+        self.estimate = estimate
 
 
 class Backend(Protocol):
@@ -33,13 +40,19 @@ class Backend(Protocol):
     async def unavailable(self) -> None:
         """Returns once `endpoint` can no longer be relied on."""
 
-    async def take_stock(self) -> list[tuple[Assignment, bool]]:
-        """What an earlier agent left whole, and whether each is still loaded."""
+    async def take_stock(self) -> list[tuple[Assignment, Residence | None]]:
+        """What an earlier agent left whole, with the residence of each that is still loaded."""
 
-    async def load(self, assignment: Assignment, progress: Progress) -> None: ...
+    async def load(self, assignment: Assignment, progress: Progress) -> Residence:
+        """Raises NeedsRoomError in place of loading what may not fit."""
 
-    async def unload(self, copy: CopyId) -> None:
-        """Clears away all there is of a copy, however far its load got."""
+    async def unload(self, copy: CopyId, *, cache: bool) -> None:
+        """Clears away all there is of a copy, however far its load got. With `cache`, its artifact may stay."""
+
+    def cached(self) -> list[CopyId]:
+        """The copies that are not held, but whose artifacts are."""
+
+    def uncache(self, copy: CopyId) -> None: ...
 
 
 class ServerGoneError(Exception):
@@ -68,6 +81,9 @@ class Connection(Protocol):
 
     async def load(self, copy: CopyId, folder: Path) -> None: ...
 
+    def measured(self, folder: Path) -> int:
+        """The memory that the copy loaded from `folder` takes, or 0 if that is not known."""
+
     async def unload(self, copy: CopyId) -> None:
         """Succeeds if the server does not hold the copy."""
 
@@ -87,6 +103,9 @@ class Driver(Protocol):
 
     def prepare(self, assignment: Assignment, folder: Path) -> None:
         """Adds what the server needs to a folder that holds a fetched artifact."""
+
+    def content(self, assignment: Assignment, folder: Path) -> Path:
+        """The part of a copy's folder that the server will load."""
 
     def activity(self) -> Activity:
         """What the server is doing, or was doing when it died."""

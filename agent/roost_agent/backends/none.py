@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from roost_agent.backends.interface import Backend
-from roost_agent.reconciler import CopyId, Death
+from roost_agent.reconciler import CopyId, Death, Residence
 from roost_agent.settings import Settings
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
@@ -30,11 +30,17 @@ class _NoBackend:
     async def unavailable(self) -> None:
         await asyncio.Future()
 
-    async def take_stock(self) -> list[tuple[Assignment, bool]]:
+    async def take_stock(self) -> list[tuple[Assignment, Residence | None]]:
         return []
 
-    async def load(self, assignment: Assignment, progress: Progress) -> None:
+    async def load(self, assignment: Assignment, progress: Progress) -> Residence:
+        return Residence()
+
+    async def unload(self, copy: CopyId, *, cache: bool) -> None:
         pass
 
-    async def unload(self, copy: CopyId) -> None:
+    def cached(self) -> list[CopyId]:
+        return []
+
+    def uncache(self, copy: CopyId) -> None:
         pass

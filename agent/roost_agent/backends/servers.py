@@ -5,17 +5,17 @@ import itertools
 import signal
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import structlog
 
+from roost_agent import gpus
 from roost_agent.backends import ports
 from roost_agent.backends.interface import Connection, Driver, Endpoint, ServerGoneError
 from roost_agent.backends.output import ServerOutput
 from roost_agent.reconciler import Death
-from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
@@ -32,17 +32,12 @@ _STOP_SECONDS = 2
 _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def server_for(settings: Settings, driver: Driver) -> "Server":
-    if address := settings.attach:
-        grpc_port = settings.attach_grpc_port or address.port + 1
-        return AttachedServer(driver, Endpoint(address.host, address.port, grpc_port))
-    return SupervisedServer(driver, settings.advertise or "127.0.0.1", settings.work_dir)
-
-
 class Server(ABC):
     def __init__(self, driver: Driver, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._driver = driver
+        self.driver = driver
+        self._log = log
+        self.load_turn = asyncio.Semaphore()  # A server can measure only one load at a time.
         self._connection: Connection | None = None
         self._up = asyncio.Event()
         self._down = asyncio.Event()
@@ -50,7 +45,7 @@ class Server(ABC):
     async def run(self, on_death: Callable[[Death], None]) -> None:
         while True:
             death = await self._live_once()
-            log.warning(f"the inference server {death.cause}", culprit=death.culprit and str(death.culprit))
+            self._log.warning(f"the inference server {death.cause}", culprit=death.culprit and str(death.culprit))
             on_death(death)
 
     async def available(self) -> None:
@@ -96,7 +91,7 @@ class Server(ABC):
 
     async def _serve(self, connection: Connection, end: Awaitable[Result]) -> Result:
         """Offers `connection` until `end`."""
-        log.info("the inference server is up", **self.endpoint._asdict())
+        self._log.info("the inference server is up", **self.endpoint._asdict())
         self._connection = connection
         self._down.clear()
         self._up.set()
@@ -108,8 +103,8 @@ class Server(ABC):
             self._down.set()
 
     def _inquest(self, cause: str, *, by_its_own_hand: bool) -> Death:
-        activity = self._driver.activity()
-        self._driver.forget_activity()
+        activity = self.driver.activity()
+        self.driver.forget_activity()
         if activity.running:
             return Death(cause, activity.running if by_its_own_hand else None, frozenset([activity.running]))
         return Death(cause, suspects=activity.busy)
@@ -117,7 +112,7 @@ class Server(ABC):
 
 class AttachedServer(Server):
     async def _live_once(self) -> Death:
-        connection = self._driver.connect(self.endpoint)
+        connection = self.driver.connect(self.endpoint)
         try:
             log.info(f"waiting for the inference server at {HostPort(self.endpoint.host, self.endpoint.grpc_port)}")
             await connection.established()
@@ -128,12 +123,17 @@ class AttachedServer(Server):
 
 
 class SupervisedServer(Server):
-    def __init__(self, driver: Driver, host: str, work_dir: Path) -> None:
+    def __init__(self, driver: Driver, host: str, work_dir: Path, devices: Sequence[str], suffix: str) -> None:
+        """It sees no GPU but `devices`. `suffix` sets its files apart from those of the replica's other servers."""
+        self._devices = devices
+        self._suffix = suffix
         self._work_dir = work_dir
         self._loopback = HostPort(host, 0).is_loopback
         self._process: ProcessGroup | None = None
         self._has_lived = False
         super().__init__(driver, Endpoint(host if self._loopback else "127.0.0.1", 0, 0))
+        if devices:
+            self._log = log.bind(gpus=",".join(devices))
 
     def kill(self) -> bool:
         if self._process:
@@ -154,18 +154,18 @@ class SupervisedServer(Server):
 
     async def _start_and_serve(self) -> int:
         listen_host = self.endpoint.host if self._loopback else "0.0.0.0"
-        listen = Endpoint(listen_host, *ports.choose(listen_host, self._work_dir / "ports"))
+        listen = Endpoint(listen_host, *ports.choose(listen_host, self._work_dir / f"ports{self._suffix}"))
         self.endpoint = listen._replace(host=self.endpoint.host)
-        self._driver.forget_activity()
+        self.driver.forget_activity()
         self._process = process = ProcessGroup(
-            self._driver.command(listen),
-            env=environment_without_token(),
+            self.driver.command(listen),
+            env=environment_without_token() | gpus.showing_only(self._devices),
             cwd=self._work_dir,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        output = ServerOutput(process, self._work_dir / "server.log")
-        connection = self._driver.connect(self.endpoint)
+        output = ServerOutput(process, self._work_dir / f"server{self._suffix}.log")
+        connection = self.driver.connect(self.endpoint)
         try:
             await _started(process, connection, output)
             self._has_lived = True

@@ -3,87 +3,140 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 
-from roost_agent.artifacts.fetcher import Fetcher
+from roost_agent.artifacts import estimates
+from roost_agent.artifacts.cache import default_limit
+from roost_agent.artifacts.fetcher import DiskFullError, Fetcher
 from roost_agent.artifacts.store import ARTIFACT, Store
-from roost_agent.backends.interface import Driver, Endpoint, ServerGoneError
+from roost_agent.backends.homes import Homes
+from roost_agent.backends.interface import Driver, Endpoint, NeedsRoomError, ServerGoneError
 from roost_agent.backends.servers import Server
-from roost_agent.reconciler import CopyId, Death
-from roost_agent.tasks import Progress, Turnstile
+from roost_agent.reconciler import CopyId, Death, Residence
+from roost_agent.settings import Settings
+from roost_agent.tasks import Progress, Turnstile, brief_turn
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_proto import scheduler_pb2
 
 _CALLS_AT_ONCE = 4
 _UNLOAD_SECONDS = 10
+_LOAD_TURN_SECONDS = 5  # A load that takes longer holds up no other, at the price of a measurement if one starts.
 
 
 class ServingBackend:
-    def __init__(self, driver: Driver, server: Server, store: Store) -> None:
-        self._driver = driver
-        self._server = server
-        self._store = store
+    def __init__(self, settings: Settings, make_driver: Callable[[str], Driver], models: Path) -> None:
+        """`make_driver` takes the suffix that sets one server's files apart from another's."""
+        self._memory = settings.memory
+        self._homes = Homes(settings, make_driver)
+        self._main = self._homes.main
+        self._store = Store(models, default_limit(models) if settings.cache_size is None else settings.cache_size)
         self._fetcher = Fetcher()
         self._loading = Turnstile(_CALLS_AT_ONCE)
         self._unloading = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     @property
     def capabilities(self) -> tuple[str, ...]:
-        return self._driver.capabilities
+        return self._main.driver.capabilities
 
     @property
     def endpoint(self) -> Endpoint:
-        return self._server.endpoint
+        return self._main.endpoint
 
     async def run(self, on_death: Callable[[Death], None]) -> None:
         with contextlib.closing(self._fetcher):
-            await self._server.run(on_death)
+            await self._homes.run(on_death)
 
     async def available(self) -> None:
-        await self._server.available()
+        await self._main.available()
 
     async def unavailable(self) -> None:
-        await self._server.unavailable()
+        await self._main.unavailable()
 
-    async def take_stock(self) -> list[tuple[Assignment, bool]]:
-        whole, damaged = await asyncio.to_thread(self._store.take_stock)
-        for copy in damaged:
+    async def take_stock(self) -> list[tuple[Assignment, Residence | None]]:
+        found, damaged = await asyncio.to_thread(self._store.take_stock)
+        await self._store.cache.take_stock()
+        whole = [assignment for assignment in found if self._homes.has(assignment.gpus)]
+        for copy in damaged + [assignment.copy for assignment in found if not self._homes.has(assignment.gpus)]:
+            self._homes.admit(copy, ())
             with contextlib.suppress(RoostError):
-                await self.unload(copy)
+                await self.unload(copy, cache=False)
 
-        async def ask_server() -> list[tuple[Assignment, bool]]:
-            connection = self._server.connection()
-            return [(assignment, await connection.is_loaded(assignment.copy)) for assignment in whole]
+        async def ask_server() -> list[tuple[Assignment, Residence | None]]:
+            return [(assignment, await self._find(assignment.copy)) for assignment in whole]
 
-        return await self._server.persistently(ask_server)
+        return await self._main.persistently(ask_server)
 
-    async def load(self, assignment: Assignment, progress: Progress) -> None:
-        copy, spec = assignment.copy, assignment.model.modelSpec
-        _refuse_what_cannot_be_honoured(spec)
-        if not self._store.holds(copy):
-            staging = self._store.staging_folder(copy)
-            await self._fetcher.fetch(spec.uri, staging / ARTIFACT, progress)
-            self._driver.prepare(assignment, staging)
-            self._store.publish(assignment)
-        async with self._loading.turn(progress):
-            await self._server.persistently(lambda: self._server.connection().load(copy, self._store.folder(copy)))
+    async def load(self, assignment: Assignment, progress: Progress) -> Residence:
+        copy = assignment.copy
+        _refuse_what_cannot_be_honoured(assignment.model.modelSpec)
+        if not (self._store.holds(copy) or self._store.revive(assignment)):
+            await self._fetch(assignment, progress)
+        if not assignment.sized:
+            content = self._main.driver.content(assignment, self._store.folder(copy))
+            estimate = await asyncio.to_thread(estimates.memory_for, content, self._memory)
+            if estimate > assignment.memory:
+                raise NeedsRoomError(estimate)
+        server = self._homes.admit(copy, assignment.gpus)
+        return await self._homes.unless_it_cannot_start(copy, self._load_into(server, copy, progress))
 
-    async def unload(self, copy: CopyId) -> None:
-        if self._store.was_published(copy):
+    async def unload(self, copy: CopyId, *, cache: bool) -> None:
+        if server := self._homes.of(copy):
             async with self._unloading:
-                await self._unload_from_server(copy)
-        await asyncio.to_thread(self._store.remove, copy)
+                await _unload_from(server, copy)
+            await self._homes.release(copy)
+        if not (cache and await self._store.shelve(copy)):
+            await asyncio.to_thread(self._store.remove, copy)
 
-    async def _unload_from_server(self, copy: CopyId) -> None:
+    def cached(self) -> list[CopyId]:
+        return self._store.cached()
+
+    def uncache(self, copy: CopyId) -> None:
+        self._store.cache.discard(str(copy))
+
+    async def _find(self, copy: CopyId) -> Residence | None:
+        """Only an attached server outlasts its agent, and that has no GPUs."""
+        if not await self._main.connection().is_loaded(copy):
+            return None
+        return self._residence(self._homes.admit(copy, ()), copy)
+
+    async def _fetch(self, assignment: Assignment, progress: Progress) -> None:
+        staging = self._store.staging_folder(assignment.copy)
         try:
-            async with asyncio.timeout(_UNLOAD_SECONDS):
-                await self._server.connection().unload(copy)
-        except ServerGoneError:
-            pass  # It took the copy with it.
-        except TimeoutError:
-            # Code that never yields holds up every model in the server, and only the server's end stops it.
-            if not (self._driver.activity().running == copy and self._server.kill()):
-                raise RoostError(f"the server did not answer an unload within {_UNLOAD_SECONDS} s") from None
+            await self._fetcher.fetch(assignment.model.modelSpec.uri, staging / ARTIFACT, progress)
+        except DiskFullError:
+            self._store.cache.clear()  # The scheduler will try again, and a wanted copy comes before a spare one.
+            raise
+        self._main.driver.prepare(assignment, staging)
+        self._store.publish(assignment)
+
+    async def _load_into(self, server: Server, copy: CopyId, progress: Progress) -> Residence:
+        async def load() -> Residence:
+            async with brief_turn(server.load_turn, _LOAD_TURN_SECONDS):
+                await server.connection().load(copy, self._store.folder(copy))
+            return self._residence(server, copy)
+
+        await server.available()
+        async with self._loading.turn(progress):
+            return await server.persistently(load)
+
+    def _residence(self, server: Server, copy: CopyId) -> Residence:
+        memory = server.connection().measured(self._store.folder(copy))
+        if server is self._main:
+            return Residence(memory)
+        return Residence(memory, server.endpoint.http_port, server.endpoint.grpc_port)
+
+
+async def _unload_from(server: Server, copy: CopyId) -> None:
+    try:
+        async with asyncio.timeout(_UNLOAD_SECONDS):
+            await server.connection().unload(copy)
+    except ServerGoneError:
+        pass  # It took the copy with it.
+    except TimeoutError:
+        # Code that never yields holds up every model in the server, and only the server's end stops it.
+        if not (server.driver.activity().running == copy and server.kill()):
+            raise RoostError(f"the server did not answer an unload within {_UNLOAD_SECONDS} s") from None
 
 
 def _refuse_what_cannot_be_honoured(spec: scheduler_pb2.ModelSpec) -> None:

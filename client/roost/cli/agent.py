@@ -40,7 +40,10 @@ def agent(
     replica: Annotated[int, _flag("replica", "Which replica this is.", "N", min=0, max=limits.REPLICAS - 1)] = 0,
     backend: Annotated[BackendName, _flag("backend", "What models are loaded into.")] = BackendName.MLSERVER,
     memory: Annotated[
-        str | None, _flag("memory", "Room for models, such as 2Gi. By default, all of the machine or cgroup.", "SIZE")
+        str | None, _flag("memory", "Room for models, such as 2Gi. By default, what the server leaves.", "SIZE")
+    ] = None,
+    cache_size: Annotated[
+        str | None, _flag("cache-size", "Disk for sleeping models. By default 10Gi, or a tenth of the disk.", "SIZE")
     ] = None,
     gpu: Annotated[
         list[str] | None,
@@ -90,12 +93,15 @@ def agent(
         raise RoostError(f"--worker-lease must be above 0, and at most {_LONGEST_LEASE_SECONDS} seconds")
     if cpus is not None and not 0.001 <= cpus <= _MOST_CPUS:
         raise RoostError(f"--cpus must be from 0.001 to {_MOST_CPUS}")
+    gpus = _gpus(gpu or [], hidden=no_gpus, attached=bool(attach))
+    servers = 0 if backend is BackendName.NONE else 1 + len(gpus)
     settings = Settings(
         server=server,
         replica=replica,
         backend=backend,
-        memory=machine.memory() if memory is None else _size("--memory", memory),
-        gpus=_gpus(gpu or [], hidden=no_gpus, attached=bool(attach)),
+        memory=machine.room_for_models(servers) if memory is None else _size("--memory", memory),
+        gpus=gpus,
+        cache_size=None if cache_size is None else _size("--cache-size", cache_size),
         capabilities=tuple(name for names in capability or () for name in names.replace(",", " ").split()),
         labels=dict(map(_label, label or ())),
         shared=not private,

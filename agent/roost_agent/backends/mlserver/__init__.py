@@ -1,19 +1,17 @@
 """MLServer, with scikit-learn, XGBoost, LightGBM and custom Python models."""
 
-from roost_agent.artifacts.store import Store, models_folder
+from roost_agent.artifacts.store import models_folder
 from roost_agent.backends.interface import Backend
 from roost_agent.backends.mlserver.driver import MLServerDriver
 from roost_agent.backends.mlserver.environment import mlserver_python
-from roost_agent.backends.servers import server_for
 from roost_agent.backends.serving import ServingBackend
 from roost_agent.settings import Settings
 
 
 def open_backend(settings: Settings) -> Backend:
     models = models_folder(settings.work_dir)
-    driver = MLServerDriver(models)
     if settings.attach:
-        driver.share_runtime()
+        MLServerDriver(models).share_runtime()
     else:
         mlserver_python()  # The first install takes a while, and is best interrupted before anything else starts.
-    return ServingBackend(driver, server_for(settings, driver), Store(models))
+    return ServingBackend(settings, lambda suffix: MLServerDriver(models, suffix), models)

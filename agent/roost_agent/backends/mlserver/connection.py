@@ -10,6 +10,7 @@ from google.protobuf import any_pb2, wrappers_pb2
 from roost_agent.backends.interface import Endpoint, ServerGoneError
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.reconciler import CopyId
+from roost_common import limits
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 
@@ -19,6 +20,7 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 200),
 )
+_MEASURED = ".measured"
 
 
 class _NotFoundError(RoostError):
@@ -56,6 +58,7 @@ class MLServerConnection:
         return wrappers_pb2.BoolValue.FromString(answer).value
 
     async def load(self, copy: CopyId, folder: Path) -> None:
+        (folder / _MEASURED).unlink(missing_ok=True)
         try:
             with model_settings.visible(folder):
                 await self._call("RepositoryModelLoad", _repository_request(copy))
@@ -63,6 +66,12 @@ class MLServerConnection:
             raise RoostError(f"{error}: the server must be started on the folder {folder.parent}") from None
         except RoostError as error:
             raise RoostError(f"MLServer could not load it: {error}") from None
+
+    def measured(self, folder: Path) -> int:
+        try:
+            return max(0, min(sum(map(int, (folder / _MEASURED).read_text().split())), limits.MEMORY_BYTES))
+        except (OSError, ValueError):
+            return 0
 
     async def unload(self, copy: CopyId) -> None:
         with contextlib.suppress(_NotFoundError):

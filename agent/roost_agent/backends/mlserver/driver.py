@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import NoReturn
 
-from roost_agent.artifacts.store import copy_named, models_folder
+from roost_agent.artifacts.store import ARTIFACT, copy_named, models_folder
 from roost_agent.backends import ports
 from roost_agent.backends.interface import Activity, Connection, Endpoint
 from roost_agent.backends.mlserver import model_settings
@@ -23,9 +23,9 @@ _GUEST = Path(__file__).with_name("guest")
 class MLServerDriver:
     capabilities = ("mlserver", "python", "sklearn", "xgboost", "lightgbm")
 
-    def __init__(self, models: Path) -> None:
+    def __init__(self, models: Path, suffix: str = "") -> None:
         self._models = models
-        self._activity_file = models / ".activity"
+        self._activity_file = models / f".activity{suffix}"
 
     def share_runtime(self) -> None:
         """`mlserver start FOLDER` imports from FOLDER, which is how a plain MLServer finds Roost's runtime."""
@@ -42,13 +42,17 @@ class MLServerDriver:
 
     def command(self, endpoint: Endpoint) -> list[str | Path]:
         # -E and -s keep the agent's own libraries, and the user's, out of the server.
-        return [mlserver_python(), "-Esu", _GUEST / "start_mlserver.py", self._models, *map(str, endpoint)]
+        arguments = [str(self._models), self._activity_file.name, *map(str, endpoint)]
+        return [mlserver_python(), "-Esu", _GUEST / "start_mlserver.py", *arguments]
 
     def connect(self, endpoint: Endpoint) -> Connection:
         return MLServerConnection(endpoint)
 
     def prepare(self, assignment: Assignment, folder: Path) -> None:
         model_settings.write(assignment, folder)
+
+    def content(self, assignment: Assignment, folder: Path) -> Path:
+        return model_settings.content_folder(folder / ARTIFACT, assignment.model.modelSpec)
 
     def activity(self) -> Activity:
         try:

@@ -31,7 +31,7 @@ _KINDS = {
 
 def write(assignment: Assignment, folder: Path) -> None:
     spec = assignment.model.modelSpec
-    content = _content_folder(folder / ARTIFACT, spec)
+    content = content_folder(folder / ARTIFACT, spec)
     settings = _own_settings(content / _SETTINGS)
     parameters = settings["parameters"]
     implementation = settings.get("implementation") or _implementation(content, spec)
@@ -59,7 +59,7 @@ def visible(folder: Path) -> Iterator[None]:
         (folder / _SETTINGS).unlink(missing_ok=True)
 
 
-def _content_folder(artifact: Path, spec: scheduler_pb2.ModelSpec) -> Path:
+def content_folder(artifact: Path, spec: scheduler_pb2.ModelSpec) -> Path:
     if (artifact / _SETTINGS).is_file():
         return artifact
     versions = {int(entry.name): entry for entry in artifact.iterdir() if entry.name.isdecimal() and entry.is_dir()}

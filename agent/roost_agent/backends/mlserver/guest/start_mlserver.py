@@ -1,7 +1,9 @@
-"""Starts MLServer as Roost wants it. Runs in MLServer's environment: MODELS_FOLDER HOST HTTP_PORT GRPC_PORT."""
+"""Starts MLServer as Roost wants it. Runs in its environment: MODELS_FOLDER ACTIVITY_NOTE HOST HTTP_PORT GRPC_PORT."""
 
 import asyncio
 import faulthandler
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -29,7 +31,8 @@ class DirectRepository:
         return [ModelSettings.parse_file(str(file)) for file in self._root.glob(f"[!.]*/{_SETTINGS}")]
 
 
-async def serve(models: str, host: str, http_port: str, grpc_port: str) -> None:
+async def serve(models: str, activity_note: str, host: str, http_port: str, grpc_port: str) -> None:
+    os.environ["ROOST_ACTIVITY_NOTE"] = activity_note
     settings = Settings(
         host=host,
         http_port=http_port,
@@ -42,7 +45,9 @@ async def serve(models: str, host: str, http_port: str, grpc_port: str) -> None:
         model_repository_implementation=DirectRepository,
     )
     settings._custom_grpc_server_settings = {"grpc.so_reuseport": 0}  # Otherwise two servers share a port in silence.
-    await MLServer(settings).start()
+    server = MLServer(settings)
+    gc.freeze()  # The collections that follow unloads need not look through the server itself.
+    await server.start()
 
 
 if __name__ == "__main__":

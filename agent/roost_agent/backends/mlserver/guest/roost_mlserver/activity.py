@@ -41,4 +41,5 @@ class Activity:
 
 @functools.cache
 def activity_in(models_folder: Path) -> Activity:
-    return Activity(models_folder / ".activity")
+    """Servers that share a folder each have a note of their own."""
+    return Activity(models_folder / os.environ.get("ROOST_ACTIVITY_NOTE", ".activity"))

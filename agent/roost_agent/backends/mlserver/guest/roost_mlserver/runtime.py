@@ -14,9 +14,11 @@ from typing import Any
 from mlserver import MLModel, ModelSettings
 
 from .activity import activity_in
+from .memory import Meter
 from .modules import OwnModules
 
 _ERROR_LENGTH = 1500  # An error travels in gRPC metadata, which has little room.
+_MEASURED = ".measured"  # In a copy's folder: a line for each process that holds the copy.
 
 
 def model(settings: ModelSettings) -> MLModel:
@@ -31,11 +33,13 @@ def model(settings: ModelSettings) -> MLModel:
         settings.parameters.uri = os.path.normpath(Path(folder, settings.parameters.uri))
 
     scope = _Scope(settings.name, Path(folder), Path(roost["models"]))
+    meter, measured = Meter(Path(folder)), Path(roost["models"], settings.name, _MEASURED)
     try:
-        with _errors_named(), scope.entered():
-            return _scoped(_find_class(roost["implementation"]), scope)(settings)
+        with _errors_named(), meter.measuring(), scope.entered():
+            return _scoped(_find_class(roost["implementation"]), scope, meter, measured)(settings)
     except Exception:
         scope.close()
+        meter.release()
         raise
 
 
@@ -94,12 +98,14 @@ class _Scope:
             self._activity.end(self._name)
 
 
-def _scoped(implementation: Any, scope: _Scope) -> Any:
+def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) -> Any:
     class Scoped(implementation):  # type: ignore[misc]
         async def load(self) -> bool:
-            with _errors_named():
+            with _errors_named(), meter.measuring():
                 if not await scope.run(super().load()):
                     raise ValueError("the model's load() did not return True")
+            with contextlib.suppress(OSError), measured.open("a") as note:
+                print(meter.size, file=note)
             return True
 
         async def predict(self, *arguments: Any, **options: Any) -> Any:
@@ -117,6 +123,7 @@ def _scoped(implementation: Any, scope: _Scope) -> Any:
             except Exception:
                 traceback.print_exc()
             scope.close()
+            meter.release()
             return True
 
     Scoped.__name__ = Scoped.__qualname__ = implementation.__name__
