@@ -18,7 +18,7 @@ from tests.support.processes import ROOST
 
 
 def assert_the_demo_passes(program, cwd):
-    # Not under pytest's folder, whose path is too long for Envoy's sockets.
+    # Not under pytest's folder: Envoy's sockets go here, and a socket's path must be short.
     with tempfile.TemporaryDirectory() as scratch:
         env = os.environ | {"TMPDIR": scratch, "ROOST_TOKEN": "of-another-cluster"}
         result = subprocess.run([program, "demo"], cwd=cwd, env=env, capture_output=True, text=True)

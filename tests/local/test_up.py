@@ -111,6 +111,7 @@ def test_a_scheduler_that_dies_is_started_again(up, terminal):
     until(lambda: "Ready" in terminal.attempt("roost get servers").stdout, "the scheduler and its agents are back")
 
 
+@pytest.mark.slow
 def test_ctrl_c_moves_nothing_and_the_next_start_has_the_models_back(up, tmp_path):
     artifact = python_model(tmp_path / "sums")
     spec = {"storageUri": artifact.uri, "requirements": ["python"]}
