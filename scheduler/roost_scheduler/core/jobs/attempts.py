@@ -81,11 +81,13 @@ def _conclude(state: State, job: Job) -> None:
 
 
 def _give_up_room(state: State, job: Job) -> None:
-    if job.gang[0].stage is RESERVED:
-        workers.dismiss(state, job)
-        job.run.attempt -= 1
-    else:  # An elastic job's newest worker.
+    """The room that was promised is not coming, so the workers go back to the queue."""
+    elastic = job.definition.elastic
+    if elastic and len(job.gang) > elastic.min_workers:
         workers.dismiss_last(state, job)
+    else:
+        job.run.attempt -= job.gang[0].stage is RESERVED  # One that never started does not count.
+        workers.dismiss(state, job)
 
 
 def _succeeded(worker: Worker) -> bool:

@@ -15,6 +15,8 @@ def state_of(job: Job) -> JobState:
     run = job.run
     if run.result:
         return run.result
+    if job.deleted and job.noted:
+        return job.noted
     if job.definition.suspend:
         return JobState.SUSPENDED
     first_workers = job.gang[: job.definition.elastic.min_workers if job.definition.elastic else None]

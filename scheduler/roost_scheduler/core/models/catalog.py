@@ -144,10 +144,13 @@ def _supersede(state: State, model: Model) -> None:
 def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
     newest = model.newest
     newest.adopted_on = ""
-    # While an update is stuck, scaling has to reach the version that has the traffic.
-    if model.live and model.live is not newest and definition.deployment != newest.definition.deployment:
-        _redefine(state, model.live, replace(model.live.definition, deployment=definition.deployment))
+    is_redeployed = definition.deployment != newest.definition.deployment
     _redefine(state, newest, definition)
+    # While an update is stuck, scaling has to reach the version that has the traffic. It stops only if the update does.
+    if (live := model.live) and live is not newest and is_redeployed:
+        before = live.count
+        _redefine(state, live, replace(live.definition, deployment=definition.deployment))
+        live.count = live.count or min(before, newest.count)
     scaling.restart_review(state, model)
     if definition.deployment.canary is None:
         canary.abandon(state, newest)

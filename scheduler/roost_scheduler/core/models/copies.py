@@ -49,6 +49,7 @@ def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
 def load(state: State, copy: Copy) -> None:
     version = copy.version
     _enter(state, copy, LOADING)
+    copy.sized = 0 < version.size <= copy.booking.memory
     _order(state, copy, next(state.tickets))
     _await_progress(state, copy)
     state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {copy.replica.id}")
@@ -168,8 +169,8 @@ def _on_load_report(state: State, copy: Copy, report: Report) -> None:
 
 def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
     version = copy.version
-    if estimate <= copy.booking.memory:
-        _count_failure(state, copy, "the agent asked for no more memory than it had been given")
+    if copy.sized or not estimate:
+        _count_failure(state, copy, "the agent asked for more memory than its own estimate")
         _rest(state, copy)
         return
     forget(state, copy)
@@ -244,6 +245,7 @@ def _unload_latecomer(state: State, replica: Replica, report: Report, copy: Copy
         if not known or len(replica.copies) >= limits.COPIES_PER_REPLICA:
             return
         copy = _add(state, stray(ModelDefinition(report.model, Spec(b"")), report.version), replica)
+    ledger.book(state, copy, booking_on((), copy.version.demand, replica.profile), copy.version.standing)
     unload(state, copy)
 
 
@@ -311,7 +313,7 @@ def _order(state: State, copy: Copy, ticket: int) -> None:
         version.number,
         ticket,
         booking.memory,
-        0 < version.size <= booking.memory,
+        copy.sized,
         booking.devices,
         copy.to_cache,
     )

@@ -58,6 +58,7 @@ class Copy(Occupant):
     unload_refused: bool = False  # The latest of them.
     error: str = ""
     successor: Copy | None = None  # It is being moved there.
+    sized: bool = False  # Its agent was told that the booking is enough.
     to_cache: bool = False  # Its agent was told to keep the artifact.
     sheltered: bool = False  # It has only just been woken, and must get to answer before it is paged out.
 

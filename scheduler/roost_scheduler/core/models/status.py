@@ -47,9 +47,9 @@ def state_of(state: State, version: Version, *, assume_routed: bool = False) -> 
         return ModelState.SCALED_DOWN
     if len(version.loaded) >= version.minimum:
         return ModelState.AVAILABLE if assume_routed or state.routing.reaches(version) else ModelState.PROGRESSING
-    if not version.short:
-        return ModelState.PROGRESSING
-    return ModelState.FAILED if _failed(version) else ModelState.SCHEDULE_FAILED
+    if version.short and _failed(version):
+        return ModelState.FAILED
+    return ModelState.SCHEDULE_FAILED if version.short and version in state.waiting else ModelState.PROGRESSING
 
 
 def is_rolled_out(state: State, model: Model) -> bool:
