@@ -3,13 +3,13 @@ BIN := .venv/bin
 PROTO_OUT ?= proto
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test test-all lint proto proto-check pin
+.PHONY: install demo test test-slow test-all soak programs lint proto proto-check pin
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --constraint constraints.txt uv; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[local]' --group dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[local,postgres]' --group dev
 	touch $@
 
 demo: install
@@ -18,8 +18,24 @@ demo: install
 test: install
 	$(BIN)/pytest -m 'not programs and not slow'
 
-test-all: install
-	$(BIN)/pytest
+test-slow: install
+	$(BIN)/pytest -m 'programs or slow'
+
+test-all: test test-slow
+
+soak: install
+	$(BIN)/python -m tests.simulation
+	SOAK=1 $(BIN)/pytest -s -m soak
+
+# What `make test-all` needs and pip cannot supply. It takes micromamba.
+programs: .tools/installed
+
+.tools/installed: | install
+	test -d .tools/conda-meta || micromamba create --quiet --yes --prefix $(CURDIR)/.tools
+	micromamba install --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge \
+		docker-compose grpcurl postgresql seaweedfs
+	$(BIN)/python -m venv .tools/torch && .tools/torch/bin/pip install --quiet torch==2.13.0
+	touch $@
 
 lint: install proto-check
 	$(BIN)/ruff check .
@@ -37,5 +53,5 @@ proto-check: install
 		{ echo 'The generated code is stale: run `make proto`.'; exit 1; }
 
 pin:
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra local --group dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt
