@@ -37,6 +37,7 @@ def processes_that_name(folder):
                 yield process
 
 
+@pytest.mark.slow
 def test_the_demo_fails_over_and_leaves_nothing(tmp_path):
     assert_the_demo_passes(ROOST, tmp_path)
 
