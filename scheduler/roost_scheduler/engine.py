@@ -9,7 +9,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -22,9 +22,12 @@ from roost_scheduler.core.events import Disconnected, Event, Hello, Stalled, Use
 from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.machine import Core
 from roost_scheduler.core.outcome import Applied, Note, Outcome, Rejected
+from roost_scheduler.core.recovery import GRACE
+from roost_scheduler.core.routes import GatewayAcked, GatewayEvent
 from roost_scheduler.core.state import State
 from roost_scheduler.routing.gateways import Gateways
-from roost_scheduler.store.sqlite import Store, StoreError
+from roost_scheduler.store.database import StoreError
+from roost_scheduler.store.store import Store
 from roost_scheduler.wakes import Wakes
 
 BATCH_SECONDS = 0.02
@@ -39,13 +42,18 @@ log = structlog.get_logger()
 
 
 class Engine:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    """It does nothing until it is given a store to `lead`, and again once it has lost that store."""
+
+    store: Store
+
+    def __init__(self) -> None:
         self.models, self.jobs = Feed[int](), Feed[Job]()
         self.servers, self.experiments = Feed[None](), Feed[None]()
         self._wakes = Wakes(self.submit, lambda: self.state)
-        self.gateways = Gateways(self.tell, self._wakes.wake)
-        self.failure: asyncio.Future[None] = asyncio.Future()  # Fails if the store can no longer be read.
+        self.gateways = Gateways(self._hear_gateway, self._wakes.wake)
+        self.term: asyncio.Future[StoreError | None] = asyncio.Future()  # Done unless it leads: why it lost the store.
+        self.term.set_result(None)
+        self._why_idle = "the scheduler is starting"
         self._loop = asyncio.get_running_loop()
         self._clock_offset = time.time() - time.monotonic()
         self._inbox: deque[tuple[Event, Reply | None]] = deque()
@@ -55,28 +63,45 @@ class Engine:
         self._alarm: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
         self._busy_until = 0.0
-        self._idle_time = _idle_time()
-        self._store_is_suspect = False
-        self._stopped = False
+
+    def lead(self, store: Store) -> None:
+        """The path of a first start, a restart and a takeover alike."""
+        self.store, self._store_is_suspect, self._table_is_in_use = store, False, False
+        # Until then the gateways may know more than a new or restored store does.
+        self._trusted_from = time.monotonic() + GRACE if store.is_first_use else 0
         self._build_core()
+        self._idle_time, self.term = _idle_time(), asyncio.Future()
         self._pulse()
+
+    @property
+    def leads(self) -> bool:
+        if self.term.done():
+            return False
+        try:
+            self.store.check_lease()
+        except StoreError:
+            return False
+        return True
 
     @property
     def state(self) -> State:
         """To read, never to change."""
+        if self.term.done():
+            raise Unavailable(self._why_idle)
         return self._core.state
 
     def submit(self, event: Event) -> Reply:
         """The reply comes once the event's effects are on disk."""
         reply: Reply = self._loop.create_future()
-        if self._stopped:
-            reply.set_exception(Unavailable("the scheduler is stopping"))
+        if self.term.done():
+            reply.set_exception(Unavailable(self._why_idle))
         else:
             self._enqueue(event, reply)
         return reply
 
     def tell(self, event: Event) -> None:
-        self._enqueue(event, None)
+        if not self.term.done():
+            self._enqueue(event, None)
 
     def new_session(self) -> int:
         return next(self._session_numbers)
@@ -101,8 +126,18 @@ class Engine:
 
     def stop(self) -> None:
         """Streams that end from now on are not recorded as leaving, so the next scheduler waits for them."""
-        self._stopped = True
-        self._hang_up("the scheduler is stopping")
+        if not self.term.done():
+            self._end_term(None)
+
+    def _end_term(self, error: StoreError | None) -> None:
+        self._why_idle = f"the scheduler has stepped down: {error}" if error else "the scheduler is stopping"
+        self._hang_up(self._why_idle)
+        self.gateways.close()
+        self.term.set_result(error)
+
+    def _hear_gateway(self, event: GatewayEvent) -> None:
+        self._table_is_in_use |= isinstance(event, GatewayAcked)
+        self.tell(event)
 
     def _now(self) -> float:
         return time.monotonic() + self._clock_offset
@@ -121,16 +156,18 @@ class Engine:
 
     def _run_batch(self) -> None:
         self._next_batch = None
-        if self._stopped:
+        if self.term.done():
             return
         answers: list[tuple[Reply | None, list[Applied] | Rejected]] = []
         try:
             outcome = self._decide(answers)
             if outcome.writes:
                 self.store.commit(outcome.writes)
+            self.store.check_lease()  # A batch with no writes can still have orders.
         except Exception as error:  # The core is now ahead of the store, or broken: either way it cannot go on.
             reason = str(error) if isinstance(error, StoreError) else "the scheduler met an internal error"
-            log.error("starting over from the store", reason=reason, exc_info=not isinstance(error, StoreError))
+            if self.leads:
+                log.error("starting over from the store", reason=reason, exc_info=not isinstance(error, StoreError))
             for reply, _ in answers:
                 _answer(reply, Unavailable(reason))
             self._start_over(reason)
@@ -146,6 +183,9 @@ class Engine:
         if self._idle_time - idle_before > STALL_SECONDS:
             log.warning("the scheduler did not run for a while", seconds=round(self._idle_time - idle_before))
             self._core.handle(Stalled(), now)
+        if self.store.is_first_use and (self._table_is_in_use or time.monotonic() > self._trusted_from):
+            with suppress(StoreError):
+                self.store.mark_used()
         while self._inbox and self._now() < now + BATCH_SECONDS:
             event, reply = self._inbox.popleft()
             answers.append((reply, []))
@@ -223,7 +263,8 @@ class Engine:
     def _build_core(self) -> None:
         tickets_from = time.time_ns() // 1000  # Fewer than a million are given out in a second.
         self._core = Core(self.store.load(), self._now(), era=self.store.era, first_ticket=tickets_from)
-        self.gateways.reset(self.state.routing.revision, self.state.routing.table)
+        routing = self._core.state.routing
+        self.gateways.reset(routing.revision, routing.table, self._trusted_from)
         self._schedule_batch()
 
     def _start_over(self, reason: str) -> None:
@@ -233,8 +274,7 @@ class Engine:
         try:
             self._build_core()
         except StoreError as error:
-            self._stopped = True
-            self.failure.set_exception(error)
+            self._end_term(error)
 
     def _hang_up(self, reason: str) -> None:
         while self._inbox:

@@ -92,3 +92,11 @@ class SchedulerProcess(RoostProcess):
     def client_env(self):
         """What points a CLI, an agent or a gateway at this scheduler."""
         return {"ROOST_SCHEDULER": self.address, "ROOST_STATE_DIR": str(self.state_dir)}
+
+
+class SharingScheduler(SchedulerProcess):
+    """One of the schedulers of a PostgreSQL database. The URL is in its variables unless it is among `flags`."""
+
+    def __init__(self, folder, url, *flags):
+        folder.mkdir(parents=True, exist_ok=True)
+        super().__init__(folder, *flags, env={"ROOST_DATABASE": url} if url else None)

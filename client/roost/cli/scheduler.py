@@ -1,5 +1,8 @@
-"""`roost scheduler` and `roost restore`: the commands that own a state folder."""
+"""`roost scheduler` and `roost restore`: the commands that own a store."""
 
+import os
+import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +13,18 @@ from roost_common.addresses import DEFAULT_SCHEDULER, HostPort
 
 commands = typer.Typer()
 
+RESTORE_SILENCE_SECONDS = 300  # To clear a large database is one long statement.
+
+Database = Annotated[
+    str | None,
+    typer.Option(
+        "--database",
+        envvar="ROOST_DATABASE",
+        metavar="URL",
+        help="A PostgreSQL database for the state, in place of the state folder. Schedulers can share it.",
+    ),
+]
+
 
 @commands.command(rich_help_panel="Run")
 def scheduler(
@@ -17,6 +32,7 @@ def scheduler(
         str, typer.Option(envvar="ROOST_LISTEN", metavar="ADDR", help="Where every gRPC service listens.")
     ] = DEFAULT_SCHEDULER,
     state_dir: options.StateDir = None,
+    database: Database = None,
     token: options.Token = None,
     no_auth: Annotated[
         bool, typer.Option("--no-auth", envvar="ROOST_NO_AUTH", help="Ask for no token. On loopback only.")
@@ -28,23 +44,42 @@ def scheduler(
     log_level: options.Logging = options.LogLevel.INFO,
 ) -> None:
     """Run the scheduler."""
+    _hide_password(database)
     from roost_common import logs
     from roost_common.tokens import default_state_dir
     from roost_scheduler.serve import Settings, run
 
     logs.configure(log_level)
-    run(Settings(HostPort.parse(listen), state_dir or default_state_dir(), token, no_auth, plaintext))
+    run(Settings(HostPort.parse(listen), state_dir or default_state_dir(), token, no_auth, plaintext, database))
 
 
 @commands.command(rich_help_panel="Operate")
 def restore(
     file: Annotated[Path, typer.Argument(help="A file that `roost backup` wrote.")],
     state_dir: options.StateDir = None,
+    database: Database = None,
 ) -> None:
     """Replace a stopped scheduler's state with a backup. Models that serve keep serving."""
+    _hide_password(database)
     from roost_common.tokens import default_state_dir
     from roost_scheduler.store import backups
 
     state_dir = state_dir or default_state_dir()
-    replaced = backups.restore(file, state_dir)
-    typer.echo(f"restored {file} into {state_dir}" + (f"; the state before it is in {replaced}" if replaced else ""))
+    if database is None:
+        place, replaced = str(state_dir), backups.restore_to_folder(file, state_dir)
+    else:
+        from roost_scheduler.store.postgres import Postgres
+
+        postgres = Postgres(database, RESTORE_SILENCE_SECONDS)
+        place, replaced = postgres.name, backups.restore_to_database(file, postgres, state_dir)
+    typer.echo(f"restored {file} into {place}" + (f"; the state before it is in {replaced}" if replaced else ""))
+
+
+def _hide_password(url: str | None) -> None:
+    """Anyone can list a process's arguments, so this one starts again with the URL in its variables instead."""
+    if not url or not re.search(r"://.*:.*@|password", url):
+        return
+    words = sys.orig_argv[1:]
+    kept = [word for word in words if word not in ("--database", url, f"--database={url}")]
+    if kept != words:
+        os.execve(sys.executable, [sys.executable, *kept], os.environ | {"ROOST_DATABASE": url})

@@ -20,7 +20,7 @@ from roost_scheduler.core.rehearsal import rehearse
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import Engine
 from roost_scheduler.store import backups
-from roost_scheduler.store.sqlite import StoreError
+from roost_scheduler.store.database import StoreError
 
 DRAIN_REPORT_SECONDS = 0.1
 CHUNK_BYTES = 2**20
@@ -124,11 +124,12 @@ class ControlService:
 
     async def Backup(self, _: pb.BackupRequest) -> AsyncIterator[pb.BackupChunk]:
         try:
-            data = await asyncio.to_thread(backups.snapshot, self._engine.store.path)
+            file = await asyncio.to_thread(backups.snapshot, self._engine.store.database)
         except StoreError as error:
             raise Unavailable(str(error)) from None
-        for start in range(0, len(data), CHUNK_BYTES):
-            yield pb.BackupChunk(data=data[start : start + CHUNK_BYTES])
+        with file:
+            while data := await asyncio.to_thread(file.read, CHUNK_BYTES):
+                yield pb.BackupChunk(data=data)
 
     async def _admit(self, selector: pb.ReplicaSelector, admission: Admission) -> None:
         ordinal = selector.replica if selector.HasField("replica") else None

@@ -58,8 +58,8 @@ class Gateway:
     async def reaches(self, addresses: Iterable[Address]) -> None:
         await self._progress.until(lambda: self._reachable.issuperset(addresses))
 
-    async def run(self) -> None:
-        await self._set_up()
+    async def run(self, trusted_from: float) -> None:
+        await self._set_up(trusted_from)
         report_at = time.monotonic() + REPORT_SECONDS
         while True:
             must_report, responses = time.monotonic() >= report_at, self._discovery.responses
@@ -78,7 +78,7 @@ class Gateway:
             self._heard()
             await self._rest(report_at - time.monotonic())
 
-    async def _set_up(self) -> None:
+    async def _set_up(self, trusted_from: float) -> None:
         """Follows the order in which a new Envoy asks. It takes no request until it has every shard."""
         clusters = layout.REST_CLUSTER, layout.GRPC_CLUSTER
         await self._discovery.subscribed(resources.ENDPOINTS, clusters)
@@ -86,6 +86,8 @@ class Gateway:
         self._inherited = {
             cluster: resources.members_in(self._discovery.version(resources.ENDPOINTS, cluster)) for cluster in clusters
         }
+        if any(self._inherited.values()):  # Its table may be better than ours, until the agents are back.
+            await asyncio.sleep(max(trusted_from - time.monotonic(), 0))
         await self._send_clusters()
         await self._discovery.subscribed(resources.SCOPES)
         await self._discovery.send(resources.SCOPES, resources.scopes())

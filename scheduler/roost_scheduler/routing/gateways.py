@@ -36,6 +36,7 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
         self._table, self._unloads = Table(self._changed), Unloads()
         self._streams: dict[str, _Stream] = {}
         self._opened = Signal()
+        self._trusted_from: float | None = 0  # None while there is no table to give out.
 
     def register(self, server: grpc.aio.Server) -> None:
         gateway_pb2_grpc.add_GatewaysServicer_to_server(self, server)
@@ -47,11 +48,16 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
             [grpc.method_handlers_generic_handler(service, {"DeltaAggregatedResources": delta})]
         )
 
-    def reset(self, revision: int, routes: Mapping[str, Route]) -> None:
-        """Starts again from this whole table. Open streams end without `GatewayLeft`, and their gateways reconnect."""
+    def close(self) -> None:
+        """Open streams end without `GatewayLeft`, and new ones are refused until the next `reset`."""
         for name in list(self._streams):
             self._close(name)
-        self._table, self._unloads = Table(self._changed), Unloads()
+        self._trusted_from = None
+
+    def reset(self, revision: int, routes: Mapping[str, Route], trusted_from: float = 0) -> None:
+        """Starts again from this whole table. A gateway that has routes keeps its own until that monotonic time."""
+        self.close()
+        self._table, self._unloads, self._trusted_from = Table(self._changed), Unloads(), trusted_from
         self._table.update(revision, routes)
 
     def publish(self, revision: int, changes: Mapping[str, Route | None]) -> None:
@@ -94,8 +100,10 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
     async def _discover(self, requests: AsyncIterator[xds.DeltaDiscoveryRequest], context: Context) -> None:
         if not (name := _gateway_name(context)):
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "start Envoy with `roost gateway` or its bootstrap")
+        if self._trusted_from is None:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the scheduler no longer leads")
         discovery = Discovery(context.write)
-        stream = self._open(name, discovery)
+        stream = self._open(name, discovery, self._trusted_from)
         listening = asyncio.create_task(discovery.listen(requests))
         try:
             ended, _ = await asyncio.wait([listening, stream.sending], return_when=asyncio.FIRST_COMPLETED)
@@ -111,12 +119,12 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
                 self._tell(GatewayLeft(name))
                 self._release_idle()
 
-    def _open(self, name: str, discovery: Discovery) -> _Stream:
+    def _open(self, name: str, discovery: Discovery, trusted_from: float) -> _Stream:
         """The newest stream of a gateway wins."""
         if name in self._streams:
             self._close(name)
         gateway = Gateway(name, discovery, self._table, self._tell, self._release_idle)
-        stream = self._streams[name] = _Stream(gateway, asyncio.create_task(gateway.run()))
+        stream = self._streams[name] = _Stream(gateway, asyncio.create_task(gateway.run(trusted_from)))
         self._tell(GatewayConnected(name))
         self._opened.notify()
         return stream

@@ -172,6 +172,7 @@ def _scheduler_clusters(settings: Settings) -> list[Json]:
     if len(settings.schedulers) > 1:
         shared["health_checks"] = [parts.health_check(interval="0.25s", timeout="2s", grpc_health_check={})]
         shared["common_lb_config"] = {"healthy_panic_threshold": {"value": 0}}
+        shared["close_connections_on_host_health_failure"] = True  # Sooner than a keepalive finds a frozen leader.
     return [
         cluster(name, limit=limit, load_assignment=members(name, *settings.schedulers), **shared)
         for name, limit in (("scheduler", parts.NO_LIMIT), ("waker", WAITING_FOR_WAKE))
