@@ -14,7 +14,9 @@ PATIENCE = 30
 
 def test_a_job_runs_once_and_again_only_when_asked(cluster):
     manifest = json.dumps(cluster.job("twice", r"printf '\t\033[2J rank %s' $RANK", workers=2))
-    assert cluster.ok("apply", "-f", "-", "--wait", stdin=manifest).endswith("job/twice Succeeded\n")
+    assert cluster.ok("apply", "-f", "-", "--wait", "--timeout", "30s", stdin=manifest).endswith(
+        "job/twice Succeeded\n"
+    )
     assert cluster.ok("logs", "job", "twice").splitlines() == [f"[worker {n}] \t\\x1b[2J rank {n}" for n in range(2)]
 
     printed = cluster.ok("get", "job", "twice", "-o", "json")
@@ -22,13 +24,23 @@ def test_a_job_runs_once_and_again_only_when_asked(cluster):
     assert json.loads(printed)["status"].items() >= {"state": "Succeeded", "reason": "", "active": 0}.items()
     assert "job/twice unchanged: it has already succeeded" in cluster.ok("apply", "-f", "-", stdin=printed)
 
-    cluster.ok("apply", "-f", "-", "--rerun", "--wait", stdin=printed)
+    cluster.ok("apply", "-f", "-", "--rerun", "--wait", "--timeout", "30s", stdin=printed)
     assert cluster.client.job("twice").run == 2
+
+
+def test_a_pytorch_jobs_command_is_expanded_as_kubernetes_does(cluster):
+    container = {"command": ["echo"], "args": ["$(A) $(RANK) $$(A) $(date)"], "env": [{"name": "A", "value": "a"}]}
+    spec = {"pytorchReplicaSpecs": {"Worker": {"replicas": 2, "template": {"spec": {"containers": [container]}}}}}
+    manifest = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "torch"}, "spec": spec}
+    [job] = cluster.client.apply_and_wait(manifest, timeout=PATIENCE)
+    printed = [line.text for lines in cluster.client.logs("torch") for line in lines]
+    assert printed == ["a 0 $(A) $(date)", "a 1 $(A) $(date)"]
+    assert [each.change for each in cluster.client.apply(job.manifest())] == ["unchanged"]
 
 
 def test_a_failed_job_fails_the_wait(cluster):
     manifest = json.dumps(cluster.job("bad", "exit 3", restartPolicy="Never", ttlSecondsAfterFinished=0))
-    assert "exited with code 3" in cluster.fails("apply", "-f", "-", "--wait", stdin=manifest)
+    assert "exited with code 3" in cluster.fails("apply", "-f", "-", "--wait", "--timeout", "30s", stdin=manifest)
 
 
 def test_the_outcome_of_a_job_that_is_gone_before_the_wait_begins_is_not_missed(cluster):
