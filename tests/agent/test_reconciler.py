@@ -8,6 +8,7 @@ from roost_agent.reconciler import (
     Load,
     Reconciler,
     Report,
+    Residence,
     State,
     Unload,
 )
@@ -136,4 +137,36 @@ def test_a_copy_that_was_removed_comes_back_under_no_suspicion():
     reconciler.assign(Assignment(WINE, 3, None))
     reconciler.loaded(WINE)
     reconciler.server_died(death)
+    assert endings(reconciler) == {WINE: State.LOST}
+
+
+def test_a_copy_that_needs_room_is_cached_before_its_estimate_is_reported():
+    reconciler = holding(loading=[IRIS])
+    reconciler.needs_room(IRIS, 500)
+    assert (reconciler.take_work(), reconciler.take_reports()) == ([Unload(IRIS, cache=True)], [])
+    reconciler.unloaded(IRIS)
+    assert reconciler.take_reports() == [Report(IRIS, 1, State.NEEDS_ROOM, residence=Residence(500))]
+
+
+def test_where_a_copy_serves_and_what_it_takes_are_kept_for_the_next_hello():
+    reconciler, residence = holding(loading=[IRIS]), Residence(500, 30000, 30001)
+    reconciler.loaded(IRIS, residence)
+    assert reconciler.take_reports() == [Report(IRIS, 1, State.LOADED, residence=residence)]
+    assert reconciler.residence(IRIS) == residence
+
+
+def test_neither_a_failed_copy_nor_one_deleted_on_its_way_to_sleep_is_cached():
+    reconciler = holding(loaded=[IRIS], loading=[WINE])
+    reconciler.load_failed(WINE, "corrupt")
+    for copy in (IRIS, WINE):
+        reconciler.remove(copy, 2, cache=True)
+    assert (reconciler.is_to_be_cached(IRIS), reconciler.is_to_be_cached(WINE)) == (True, False)
+    reconciler.remove(IRIS, 3)
+    assert not reconciler.is_to_be_cached(IRIS)
+
+
+def test_a_server_takes_only_the_copies_on_its_own_gpus_with_it():
+    reconciler = holding(loaded=[IRIS])
+    reconciler.recover(Assignment(WINE, 1, None, gpus=(0,)), loaded=True)
+    reconciler.server_died(Death("was killed", gpus=(0,)))
     assert endings(reconciler) == {WINE: State.LOST}

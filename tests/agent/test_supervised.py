@@ -28,7 +28,7 @@ def scheduler(cluster):
     scheduler, agent = cluster
     yield scheduler
     scheduler.delete(*(name for name, version in scheduler.statuses().items() if version.HasField("modelDefn")))
-    until(lambda: not agent.artifacts(), "every artifact is removed")
+    until(lambda: not (agent.artifacts() or agent.cached()), "every artifact is removed")
     assert "Traceback" not in agent.output
 
 
