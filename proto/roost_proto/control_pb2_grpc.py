@@ -49,6 +49,11 @@ class ControlStub:
                 request_serializer=roost__proto_dot_control__pb2.ScaleRequest.SerializeToString,
                 response_deserializer=roost__proto_dot_control__pb2.Applied.FromString,
                 _registered_method=True)
+        self.Refresh = channel.unary_unary(
+                '/roost.v1.Control/Refresh',
+                request_serializer=roost__proto_dot_control__pb2.RefreshRequest.SerializeToString,
+                response_deserializer=roost__proto_dot_control__pb2.RefreshResponse.FromString,
+                _registered_method=True)
         self.Rollback = channel.unary_unary(
                 '/roost.v1.Control/Rollback',
                 request_serializer=roost__proto_dot_control__pb2.RollbackRequest.SerializeToString,
@@ -129,8 +134,15 @@ class ControlServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Refresh(self, request, context):
+        """Looks at each model's URI, and rolls out new content as a new version. A load that failed is tried again at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Rollback(self, request, context):
-        """Applies, as a new version, the spec that served before the newest.
+        """Applies, as a new version, the spec and the content that served before the newest.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -171,7 +183,7 @@ class ControlServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Logs(self, request, context):
-        """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends.
+        """The output of a server, a model, or a job's latest attempt. Following, it goes on until the model or job ends.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -222,6 +234,11 @@ def add_ControlServicer_to_server(servicer, server):
                     servicer.Scale,
                     request_deserializer=roost__proto_dot_control__pb2.ScaleRequest.FromString,
                     response_serializer=roost__proto_dot_control__pb2.Applied.SerializeToString,
+            ),
+            'Refresh': grpc.unary_unary_rpc_method_handler(
+                    servicer.Refresh,
+                    request_deserializer=roost__proto_dot_control__pb2.RefreshRequest.FromString,
+                    response_serializer=roost__proto_dot_control__pb2.RefreshResponse.SerializeToString,
             ),
             'Rollback': grpc.unary_unary_rpc_method_handler(
                     servicer.Rollback,
@@ -360,6 +377,33 @@ class Control:
             '/roost.v1.Control/Scale',
             roost__proto_dot_control__pb2.ScaleRequest.SerializeToString,
             roost__proto_dot_control__pb2.Applied.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Refresh(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roost.v1.Control/Refresh',
+            roost__proto_dot_control__pb2.RefreshRequest.SerializeToString,
+            roost__proto_dot_control__pb2.RefreshResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,8 +36,10 @@ class ControlStub:
     Delete: _grpc.UnaryUnaryMultiCallable[_control_pb2.DeleteRequest, _control_pb2.DeleteResponse]
     """Deletes objects: all of them, or if one is unknown none. For a server it withdraws the declaration."""
     Scale: _grpc.UnaryUnaryMultiCallable[_control_pb2.ScaleRequest, _control_pb2.Applied]
+    Refresh: _grpc.UnaryUnaryMultiCallable[_control_pb2.RefreshRequest, _control_pb2.RefreshResponse]
+    """Looks at each model's URI, and rolls out new content as a new version. A load that failed is tried again at once."""
     Rollback: _grpc.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.Applied]
-    """Applies, as a new version, the spec that served before the newest."""
+    """Applies, as a new version, the spec and the content that served before the newest."""
     GetModels: _grpc.UnaryStreamMultiCallable[_control_pb2.GetModelsRequest, _control_pb2.ModelBatch]
     """Statuses with all their versions, in batches."""
     Explain: _grpc.UnaryUnaryMultiCallable[_control_pb2.ExplainRequest, _control_pb2.Explanation]
@@ -48,7 +50,7 @@ class ControlStub:
     Suspend: _grpc.UnaryUnaryMultiCallable[_control_pb2.SuspendRequest, _control_pb2.Applied]
     """Suspends or resumes a job."""
     Logs: _grpc.UnaryStreamMultiCallable[_control_pb2.LogsRequest, _control_pb2.LogChunk]
-    """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
+    """The output of a server, a model, or a job's latest attempt. Following, it goes on until the model or job ends."""
     Cordon: _grpc.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]
     """No new copies go to the replicas. This outlasts their agents and the scheduler."""
     Uncordon: _grpc.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]
@@ -66,8 +68,10 @@ class ControlAsyncStub(ControlStub):
     Delete: _aio.UnaryUnaryMultiCallable[_control_pb2.DeleteRequest, _control_pb2.DeleteResponse]  # type: ignore[assignment]
     """Deletes objects: all of them, or if one is unknown none. For a server it withdraws the declaration."""
     Scale: _aio.UnaryUnaryMultiCallable[_control_pb2.ScaleRequest, _control_pb2.Applied]  # type: ignore[assignment]
+    Refresh: _aio.UnaryUnaryMultiCallable[_control_pb2.RefreshRequest, _control_pb2.RefreshResponse]  # type: ignore[assignment]
+    """Looks at each model's URI, and rolls out new content as a new version. A load that failed is tried again at once."""
     Rollback: _aio.UnaryUnaryMultiCallable[_control_pb2.RollbackRequest, _control_pb2.Applied]  # type: ignore[assignment]
-    """Applies, as a new version, the spec that served before the newest."""
+    """Applies, as a new version, the spec and the content that served before the newest."""
     GetModels: _aio.UnaryStreamMultiCallable[_control_pb2.GetModelsRequest, _control_pb2.ModelBatch]  # type: ignore[assignment]
     """Statuses with all their versions, in batches."""
     Explain: _aio.UnaryUnaryMultiCallable[_control_pb2.ExplainRequest, _control_pb2.Explanation]  # type: ignore[assignment]
@@ -78,7 +82,7 @@ class ControlAsyncStub(ControlStub):
     Suspend: _aio.UnaryUnaryMultiCallable[_control_pb2.SuspendRequest, _control_pb2.Applied]  # type: ignore[assignment]
     """Suspends or resumes a job."""
     Logs: _aio.UnaryStreamMultiCallable[_control_pb2.LogsRequest, _control_pb2.LogChunk]  # type: ignore[assignment]
-    """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
+    """The output of a server, a model, or a job's latest attempt. Following, it goes on until the model or job ends."""
     Cordon: _aio.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]  # type: ignore[assignment]
     """No new copies go to the replicas. This outlasts their agents and the scheduler."""
     Uncordon: _aio.UnaryUnaryMultiCallable[_control_pb2.ReplicaSelector, _control_pb2.CordonResponse]  # type: ignore[assignment]
@@ -113,12 +117,20 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_control_pb2.Applied, _abc.Awaitable[_control_pb2.Applied]]: ...
 
     @_abc_1.abstractmethod
+    def Refresh(
+        self,
+        request: _control_pb2.RefreshRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_control_pb2.RefreshResponse, _abc.Awaitable[_control_pb2.RefreshResponse]]:
+        """Looks at each model's URI, and rolls out new content as a new version. A load that failed is tried again at once."""
+
+    @_abc_1.abstractmethod
     def Rollback(
         self,
         request: _control_pb2.RollbackRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_control_pb2.Applied, _abc.Awaitable[_control_pb2.Applied]]:
-        """Applies, as a new version, the spec that served before the newest."""
+        """Applies, as a new version, the spec and the content that served before the newest."""
 
     @_abc_1.abstractmethod
     def GetModels(
@@ -165,7 +177,7 @@ class ControlServicer(metaclass=_abc_1.ABCMeta):
         request: _control_pb2.LogsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_control_pb2.LogChunk], _abc.AsyncIterator[_control_pb2.LogChunk]]:
-        """The output of the workers of a job's latest attempt. Following, it goes on through restarts until the job ends."""
+        """The output of a server, a model, or a job's latest attempt. Following, it goes on until the model or job ends."""
 
     @_abc_1.abstractmethod
     def Cordon(

@@ -48,6 +48,8 @@ class _CopyStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CopyState.V
     """The artifact looks larger than the memory booked, so it was not loaded. The agent forgets it, and the
     scheduler places it again with the estimate.
     """
+    CONTENT_GONE: _CopyState.ValueType  # 9
+    """As FAILED, where the URI holds other content than was assigned, and neither this agent nor any other has that."""
 
 class CopyState(_CopyState, metaclass=_CopyStateEnumTypeWrapper): ...
 
@@ -68,6 +70,8 @@ NEEDS_ROOM: CopyState.ValueType  # 8
 """The artifact looks larger than the memory booked, so it was not loaded. The agent forgets it, and the
 scheduler places it again with the estimate.
 """
+CONTENT_GONE: CopyState.ValueType  # 9
+"""As FAILED, where the URI holds other content than was assigned, and neither this agent nor any other has that."""
 Global___CopyState: _TypeAlias = CopyState  # noqa: Y015
 
 @_typing.final
@@ -78,6 +82,8 @@ class AgentMessage(_message.Message):
     REPORTS_FIELD_NUMBER: _builtins.int
     LEAVING_FIELD_NUMBER: _builtins.int
     LOG_FIELD_NUMBER: _builtins.int
+    FINDING_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello:
         """First, and only once."""
@@ -88,6 +94,10 @@ class AgentMessage(_message.Message):
     def leaving(self) -> Global___Leaving: ...
     @_builtins.property
     def log(self) -> Global___LogData: ...
+    @_builtins.property
+    def finding(self) -> Global___Finding: ...
+    @_builtins.property
+    def content(self) -> Global___ContentData: ...
     def __init__(
         self,
         *,
@@ -95,14 +105,16 @@ class AgentMessage(_message.Message):
         reports: Global___Reports | None = ...,
         leaving: Global___Leaving | None = ...,
         log: Global___LogData | None = ...,
+        finding: Global___Finding | None = ...,
+        content: Global___ContentData | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "finding", b"finding", "hello", b"hello", "kind", b"kind", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "hello", b"hello", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "finding", b"finding", "hello", b"hello", "kind", b"kind", "leaving", b"leaving", "log", b"log", "reports", b"reports"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["hello", "reports", "leaving", "log"]  # noqa: Y015
-    _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "reports", "leaving", "log", "finding", "content"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___AgentMessage: _TypeAlias = AgentMessage  # noqa: Y015
 
@@ -144,6 +156,7 @@ class Hello(_message.Message):
     WORKSHOP_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
     CACHED_FIELD_NUMBER: _builtins.int
+    KNOWS_CONTENT_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     replica: _builtins.int
     shared: _builtins.bool
@@ -152,6 +165,8 @@ class Hello(_message.Message):
     """Where the inference server listens; empty if there is none."""
     http_port: _builtins.int
     grpc_port: _builtins.int
+    knows_content: _builtins.bool
+    """It answers inspections, and requests for content and for the logs of models and its server."""
     @_builtins.property
     def capabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -191,16 +206,43 @@ class Hello(_message.Message):
         workshop: Global___Workshop | None = ...,
         workers: _abc.Iterable[Global___WorkerHolding] | None = ...,
         cached: _abc.Iterable[Global___CachedCopy] | None = ...,
+        knows_content: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "workshop", b"workshop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "cached", b"cached", "capabilities", b"capabilities", "gpus", b"gpus", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared", "workers", b"workers", "workshop", b"workshop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workshop", b"_workshop", "cached", b"cached", "capabilities", b"capabilities", "gpus", b"gpus", "grpc_port", b"grpc_port", "holdings", b"holdings", "host", b"host", "http_port", b"http_port", "knows_content", b"knows_content", "labels", b"labels", "memory_bytes", b"memory_bytes", "replica", b"replica", "server", b"server", "shared", b"shared", "workers", b"workers", "workshop", b"workshop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__workshop: _TypeAlias = _typing.Literal["workshop"]  # noqa: Y015
     _WhichOneofArgType__workshop: _TypeAlias = _typing.Literal["_workshop", b"_workshop"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__workshop) -> _WhichOneofReturnType__workshop | None: ...
 
 Global___Hello: _TypeAlias = Hello  # noqa: Y015
+
+@_typing.final
+class Content(_message.Message):
+    """Which bytes an artifact is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
+    fingerprint: _builtins.str
+    """Of the bytes and names of its files: the same on every agent, whatever the source."""
+    stamp: _builtins.str
+    """Of what the source says about them. While this stays the same, so do they."""
+    def __init__(
+        self,
+        *,
+        fingerprint: _builtins.str = ...,
+        stamp: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "stamp", b"stamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Content: _TypeAlias = Content  # noqa: Y015
 
 @_typing.final
 class CachedCopy(_message.Message):
@@ -270,6 +312,7 @@ class Holding(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     HTTP_PORT_FIELD_NUMBER: _builtins.int
     GRPC_PORT_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     state: Global___CopyState.ValueType
     """LOADING, LOADED or UNLOADING."""
     memory_bytes: _builtins.int
@@ -281,6 +324,10 @@ class Holding(_message.Message):
     def assignment(self) -> Global___Assignment:
         """As it was received."""
 
+    @_builtins.property
+    def content(self) -> Global___Content:
+        """Of a LOADED copy."""
+
     def __init__(
         self,
         *,
@@ -289,10 +336,11 @@ class Holding(_message.Message):
         memory_bytes: _builtins.int = ...,
         http_port: _builtins.int = ...,
         grpc_port: _builtins.int = ...,
+        content: Global___Content | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "content", b"content"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "content", b"content", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -334,6 +382,9 @@ class Report(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     HTTP_PORT_FIELD_NUMBER: _builtins.int
     GRPC_PORT_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
+    REQUIREMENTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     ticket: _builtins.int
@@ -345,6 +396,16 @@ class Report(_message.Message):
     http_port: _builtins.int
     """With LOADED: where this copy serves. 0 means the replica's own port."""
     grpc_port: _builtins.int
+    details: _builtins.str
+    """With FAILED: the traceback, or the last lines that the server wrote."""
+    @_builtins.property
+    def content(self) -> Global___Content:
+        """With LOADED."""
+
+    @_builtins.property
+    def requirements(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With FAILED: capabilities that the artifact turned out to need and this replica lacks, such as a library's version."""
+
     def __init__(
         self,
         *,
@@ -356,10 +417,13 @@ class Report(_message.Message):
         memory_bytes: _builtins.int = ...,
         http_port: _builtins.int = ...,
         grpc_port: _builtins.int = ...,
+        content: Global___Content | None = ...,
+        details: _builtins.str = ...,
+        requirements: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "name", b"name", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "details", b"details", "error", b"error", "grpc_port", b"grpc_port", "http_port", b"http_port", "memory_bytes", b"memory_bytes", "name", b"name", "requirements", b"requirements", "state", b"state", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -397,6 +461,8 @@ class Orders(_message.Message):
     PURGES_FIELD_NUMBER: _builtins.int
     LOG_REQUESTS_FIELD_NUMBER: _builtins.int
     LOG_CANCELLATIONS_FIELD_NUMBER: _builtins.int
+    INSPECTIONS_FIELD_NUMBER: _builtins.int
+    CONTENT_REQUESTS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     """Rises each time a scheduler takes charge of the store."""
     drained: _builtins.bool
@@ -418,7 +484,13 @@ class Orders(_message.Message):
     @_builtins.property
     def log_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogRequest]: ...
     @_builtins.property
-    def log_cancellations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def log_cancellations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Requests of any kind whose answer is no longer wanted."""
+
+    @_builtins.property
+    def inspections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Inspection]: ...
+    @_builtins.property
+    def content_requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContentRequest]: ...
     def __init__(
         self,
         *,
@@ -431,10 +503,12 @@ class Orders(_message.Message):
         purges: _abc.Iterable[_builtins.int] | None = ...,
         log_requests: _abc.Iterable[Global___LogRequest] | None = ...,
         log_cancellations: _abc.Iterable[_builtins.int] | None = ...,
+        inspections: _abc.Iterable[Global___Inspection] | None = ...,
+        content_requests: _abc.Iterable[Global___ContentRequest] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "drained", b"drained", "epoch", b"epoch", "log_cancellations", b"log_cancellations", "log_requests", b"log_requests", "purges", b"purges", "removals", b"removals", "starts", b"starts", "stops", b"stops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "content_requests", b"content_requests", "drained", b"drained", "epoch", b"epoch", "inspections", b"inspections", "log_cancellations", b"log_cancellations", "log_requests", b"log_requests", "purges", b"purges", "removals", b"removals", "starts", b"starts", "stops", b"stops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -450,6 +524,7 @@ class Assignment(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _builtins.int
     SIZED_FIELD_NUMBER: _builtins.int
     GPUS_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     ticket: _builtins.int
     memory_bytes: _builtins.int
@@ -460,6 +535,10 @@ class Assignment(_message.Message):
     def model(self) -> _scheduler_pb2.Model: ...
     @_builtins.property
     def gpus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def content(self) -> Global___Content:
+        """The bytes to load, and no others. Empty until a first load has fixed them."""
+
     def __init__(
         self,
         *,
@@ -469,10 +548,11 @@ class Assignment(_message.Message):
         memory_bytes: _builtins.int = ...,
         sized: _builtins.bool = ...,
         gpus: _abc.Iterable[_builtins.int] | None = ...,
+        content: Global___Content | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gpus", b"gpus", "memory_bytes", b"memory_bytes", "model", b"model", "sized", b"sized", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "gpus", b"gpus", "memory_bytes", b"memory_bytes", "model", b"model", "sized", b"sized", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -490,7 +570,7 @@ class Removal(_message.Message):
     version: _builtins.int
     ticket: _builtins.int
     cache: _builtins.bool
-    """The version is likely to be loaded again, so its artifact is worth keeping."""
+    """The version is likely to be loaded again, or is the rollback target, so its artifact is worth keeping."""
     def __init__(
         self,
         *,
@@ -656,10 +736,13 @@ class LogRequest(_message.Message):
 
     REQUEST_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     request: _builtins.int
     worker: _builtins.int
+    """Or else `model`. With neither, the log of the agent's inference server."""
+    model: _builtins.str
     follow: _builtins.bool
     offset: _builtins.int
     """The agent sends one LogData for each request, and the scheduler asks again when its reader is ready for more.
@@ -671,12 +754,13 @@ class LogRequest(_message.Message):
         *,
         request: _builtins.int = ...,
         worker: _builtins.int = ...,
+        model: _builtins.str = ...,
         follow: _builtins.bool = ...,
         offset: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["follow", b"follow", "offset", b"offset", "request", b"request", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["follow", b"follow", "model", b"model", "offset", b"offset", "request", b"request", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -711,3 +795,121 @@ class LogData(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LogData: _TypeAlias = LogData  # noqa: Y015
+
+@_typing.final
+class Inspection(_message.Message):
+    """What does a model's URI hold now? If the stamp is the known one, so is the answer, and nothing is downloaded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def spec(self) -> _scheduler_pb2.ModelSpec: ...
+    @_builtins.property
+    def known(self) -> Global___Content: ...
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        name: _builtins.str = ...,
+        spec: _scheduler_pb2.ModelSpec | None = ...,
+        known: Global___Content | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "name", b"name", "request", b"request", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Inspection: _TypeAlias = Inspection  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    error: _builtins.str
+    @_builtins.property
+    def content(self) -> Global___Content: ...
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        content: Global___Content | None = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "error", b"error", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class ContentRequest(_message.Message):
+    """For another agent, which gets the answers' data joined up, through Artifacts.Download. The agents agree on its format."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    name: _builtins.str
+    fingerprint: _builtins.str
+    offset: _builtins.int
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        name: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "name", b"name", "offset", b"offset", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContentRequest: _TypeAlias = ContentRequest  # noqa: Y015
+
+@_typing.final
+class ContentData(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    request: _builtins.int
+    data: _builtins.bytes
+    """At most 1 MiB."""
+    end: _builtins.bool
+    missing: _builtins.bool
+    """This agent does not have it, or no longer does."""
+    def __init__(
+        self,
+        *,
+        request: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+        end: _builtins.bool = ...,
+        missing: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "end", b"end", "missing", b"missing", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContentData: _TypeAlias = ContentData  # noqa: Y015

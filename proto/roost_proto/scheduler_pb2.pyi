@@ -913,12 +913,15 @@ class ModelVersionStatus(_message.Message):
     TRAFFICPERCENT_FIELD_NUMBER: _builtins.int
     WANTEDREPLICAS_FIELD_NUMBER: _builtins.int
     BOOKEDMEMORYBYTES_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     serverName: _builtins.str
     trafficPercent: _builtins.int
     wantedReplicas: _builtins.int
     bookedMemoryBytes: _builtins.int
     """For each copy: what the model states, or its estimated or measured size if larger."""
+    fingerprint: _builtins.str
+    """Of its content, once a load has fixed that."""
     @_builtins.property
     def kubernetesMeta(self) -> Global___KubernetesMeta: ...
     @_builtins.property
@@ -943,10 +946,11 @@ class ModelVersionStatus(_message.Message):
         trafficPercent: _builtins.int = ...,
         wantedReplicas: _builtins.int = ...,
         bookedMemoryBytes: _builtins.int = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "bookedMemoryBytes", b"bookedMemoryBytes", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version", "wantedReplicas", b"wantedReplicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "bookedMemoryBytes", b"bookedMemoryBytes", "fingerprint", b"fingerprint", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version", "wantedReplicas", b"wantedReplicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kubernetesMeta: _TypeAlias = _typing.Literal["kubernetesMeta"]  # noqa: Y015
     _WhichOneofArgType__kubernetesMeta: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta"]  # noqa: Y015

@@ -2,13 +2,15 @@
 
 from collections import deque
 
-from roost_agent.reconciler import Assignment, CopyId, Death, Load, Reconciler
+from roost_agent.reconciler import Assignment, CopyId, Death, Load, Reconciler, Residence
 from roost_scheduler.core.definitions import Profile, ReplicaId, Workshop
 from roost_scheduler.core.events import Condition, Hello, Holding, Leaving, Report, Reported
 from roost_scheduler.core.outcome import NO_TICKET, Order
 from roost_scheduler.core.routes import Address
 from tests.simulation import workshops
 from tests.simulation.users import MIB, artifact_of
+
+GONE = "the content is nowhere to be had"
 
 
 class Stream:
@@ -56,6 +58,7 @@ class Agent:
                 Condition[state.name],
                 self._measured(each.copy),
                 each.model.gpus,
+                content=self._content(each.copy) if state.name == "LOADED" else None,
             )
             for each, state in self.reconciler.hello()
         )
@@ -73,11 +76,9 @@ class Agent:
         if order.load:
             self.reconciler.assign(Assignment(copy, order.ticket, order))
         elif not (self.is_plain and order.ticket == NO_TICKET):
-            if order.cache and not self.is_plain and (copy in self.loaded or copy in self.work):
-                self.cache[copy] = None
-            else:
+            if not order.cache:
                 self.cache.pop(copy, None)
-            self.reconciler.remove(copy, order.ticket)
+            self.reconciler.remove(copy, order.ticket, cache=order.cache and not self.is_plain)
         self._take_output()
 
     def do_work(self, fail=False):
@@ -89,6 +90,9 @@ class Agent:
             self.reconciler.unload_failed(copy, "the server is busy")
         else:
             self.loaded.pop(copy, None)
+            content = self.contents.pop(copy, None)
+            if content and self.reconciler.is_to_be_cached(copy):
+                self.cache[copy] = content
             self.reconciler.unloaded(copy)
         self._take_output()
 
@@ -153,25 +157,39 @@ class Agent:
         self.reconciler = Reconciler()
         self.work = {}
         self.loaded = {}  # What the server really holds, and how much memory each takes.
+        self.contents = {}  # Of what is in its folder.
         self.cache = {}
         self.is_hung = False
         self.refuses_unloads = False
 
     def _load(self, copy, order, fail):
         size, is_broken = artifact_of(order.definition.spec)
-        self.cache.pop(copy, None)
         if fail or (is_broken and self.world.faulty):
+            self.cache.pop(copy, None)
             self.reconciler.load_failed(copy, "the artifact is corrupt")
+        elif not self._fetch(copy, order):
+            self.reconciler.load_failed(copy, GONE)
         elif 2 * size > order.memory and not (order.sized or self.is_plain):
-            self.cache[copy] = None
-            self.reconciler.load_failed(copy, f"needs {2 * size}")
+            self.reconciler.needs_room(copy, 2 * size)
         else:
             self.loaded[copy] = min(size, order.memory) if self.is_plain else size
             assert sum(self.loaded.values()) <= self.memory, f"{self.id} ran out of memory loading {copy}"
-            self.reconciler.loaded(copy)
+            self.reconciler.loaded(copy, Residence(self._measured(copy)))
+
+    def _fetch(self, copy, order):
+        """The content assigned: from the source if that still has it, or else from any agent."""
+        at_source = self.world.users.content_at(copy.name)
+        elsewhere = {each for agent in self.world.agents for each in (*agent.contents.values(), *agent.cache.values())}
+        self.cache.pop(copy, None)
+        if not self.is_plain and order.content in (None, at_source, *elsewhere):
+            self.contents[copy] = order.content or at_source
+        return self.is_plain or copy in self.contents
 
     def _measured(self, copy):
         return 0 if self.is_plain else self.loaded.get(copy, 0)
+
+    def _content(self, copy):
+        return self.contents.get(copy)
 
     def _take_output(self):
         for work in self.reconciler.take_work():
@@ -181,9 +199,10 @@ class Agent:
                 Report(
                     *each.copy,
                     None if self.is_plain else each.ticket,
-                    Condition.NEEDS_ROOM if each.error.startswith("needs") else Condition[each.state.name],
+                    Condition.CONTENT_GONE if each.error == GONE else Condition[each.state.name],
                     each.error,
-                    int(each.error[6:]) if each.error.startswith("needs") else self._measured(each.copy),
+                    each.residence.memory,
+                    content=self._content(each.copy),
                 )
                 for each in reports
             )

@@ -3,8 +3,10 @@
 from roost_scheduler.core.definitions import Admission, Kind, RestartPolicy
 from roost_scheduler.core.events import Admit, Delete, Wake
 from roost_scheduler.core.jobs import status as job_status
+from roost_scheduler.core.jobs.objects import RESERVED
 from roost_scheduler.core.models import status
 from roost_scheduler.core.models.objects import LOADED, ModelState
+from tests.simulation.agents import GONE
 
 LONGEST_BACKOFF = 300
 
@@ -90,6 +92,7 @@ def _check_settled(world):
             assert places < len(demands), f"job {job.name} waits, and there is room for it"
     for job in state.jobs.by_name.values():
         assert not job.deleted, f"deleting job {job.name} does not end"
+        assert all(worker.stage is not RESERVED for worker in job.gang), f"job {job.name} never starts its workers"
         assert not job.is_active or job.gang or job in state.jobs.queue.shapes, f"job {job.name} is stuck"
 
 
@@ -125,6 +128,7 @@ def _copy_fits(replica, version, may_evict):
     free_gpus = sum(free >= (spec.gpu_memory or total) for free, total in zip(gpus, profile.gpus, strict=True))
     return (
         replica.admission is Admission.OPEN
+        and not (version.key in replica.copies and replica.copies[version.key].error == GONE)
         and (spec.server == replica.id.server if spec.server else profile.shared)
         and set(spec.requirements) <= profile.capabilities
         and set(spec.selector) <= set(profile.labels.items())

@@ -52,6 +52,7 @@ class Chaos:
             users.delete_model: 2 * demand,
             users.scale: 2 * demand,
             users.roll_back: 1 * demand,
+            users.retrain: 2 * demand,
             users.wake: 2 * demand,
             users.admit: 1.5 * demand,
             users.experiment: 1 * demand,

@@ -54,6 +54,7 @@ class Watcher:
         for model in state.models.values():
             if model.name in outcome.models:
                 _check_reason(state, model)
+                self._check_one_content(model)
         for job in outcome.jobs.values():
             self._check_job(state, job)
         assert len(state.tombstones) <= limits.TOMBSTONES
@@ -70,8 +71,17 @@ class Watcher:
             assert name in promised, f"{name} was deleted, and has come back"
             version, definition = promised[name]
             stored = self.world.store["model", name].versions[-1]
-            assert model.newest.number == stored.number == version, f"{name} should be at version {version}"
+            assert model.newest.number == stored.number >= version, f"{name} should be at version {version}"
+            assert model.newest.number == version or model.newest.remark, f"{name} has a new version, and no reason"
             assert definition is None or model.newest.definition == stored.definition == definition
+
+    def _check_one_content(self, model):
+        for version in model.versions:
+            for copy in version.loaded:
+                agent = self.world.agents[copy.replica.id.ordinal]
+                is_current = agent.stream and agent.stream.session == copy.replica.session
+                if is_current and (content := agent.contents.get(version.key)):
+                    assert content == version.content, f"the copies of {model.name} {version.number} differ"
 
     def _check_routes(self, state):
         for gateway in self.world.gateways:

@@ -48,6 +48,7 @@ FAULTS = {
     "a load starts before its room is clear": (copies.place, "replica.room.covers(copy.booking)", "True"),
     "a copy is unloaded before the gateways drop it": (gateways.publish, "min(reached,", "max(reached,"),
     "an equal is evicted": (staffing._with_clearings, "occupant.standing < power", "occupant.standing <= power"),
+    "two copies of a version differ": (copies._on_loaded, "not version.has(report.content)", "False"),
     "a planner outlives its model": (scaling.tend, "state.unwatched.pop(model.name, None)", "pass"),
     "a worker is replaced before its lease lapses": (workers.lose_touch, "worker.lease + ", ""),
     "a job starts again before its last workers have gone": (

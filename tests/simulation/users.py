@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from roost_scheduler.core import definitions as d
-from roost_scheduler.core.events import Admit, Apply, Delete, Rollback, Scale, Suspend, Wake
+from roost_scheduler.core.events import Admit, Apply, Delete, Finding, Refresh, Rollback, Scale, Suspend, Wake
 
 MIB = 2**20
 
@@ -19,9 +19,12 @@ class Users:
         self.models = [f"m{each}" for each in range(self.random.randint(1, 6))]
         self.jobs = [f"j{each}" for each in range(self.random.choice([0, 0, 1, 3]))]
         # Each world leaves some features out, so that the others get to go deep.
-        self.features = {each for each in ("scaling", "priority", "canary", "gpus", "zones") if self._chance(0.5)}
+        self.features = {
+            each for each in ("scaling", "priority", "canary", "gpus", "zones", "retraining") if self._chance(0.5)
+        }
         self.promised = {}  # The models that must exist: each one's version, and its definition if that is known.
         self.highest = {}
+        self.retrainings = dict.fromkeys(self.models, 0)
 
     def apply_model(self):
         name = self.random.choice(self.models)
@@ -35,6 +38,17 @@ class Users:
 
     def roll_back(self):
         self.world.submit(Rollback(self.random.choice(self.models)), then=self._promise)
+
+    def content_at(self, name):
+        return d.Content(f"{name}, training {self.retrainings[name]}")
+
+    def retrain(self):
+        """The source is overwritten, and sometimes Roost is told."""
+        if "retraining" in self.features:
+            self.retrainings[name := self.random.choice(self.models)] += 1
+            if name in self.promised and self._chance(0.5):
+                finding = Finding(name, self.promised[name][0], self.content_at(name))
+                self.world.submit(Refresh((finding,)), then=self._promise_if_there)
 
     def wake(self):
         self.world.submit(Wake(self.random.choice(self.models)))
@@ -74,6 +88,10 @@ class Users:
         is_new_life = name not in self.promised
         assert version >= self.highest.get(name, 0) + is_new_life, f"{name} went back to version {version}"
         self.promised[name], self.highest[name] = (version, definition), version
+
+    def _promise_if_there(self, results):
+        if results[0].name in self.promised:
+            self._promise(results)
 
     def _spec(self):
         choice = self.random.choice

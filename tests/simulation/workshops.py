@@ -42,7 +42,10 @@ class Workshop:
             self._check_alone(order)
             report = WorkerReport(order.worker, WorkerCondition.RUNNING, master_port=order.master[1] or 29500)
             self.processes[order.worker] = Process(order, report)
-            self.agent.send(workers=[report])
+            if self.world.faulty and self.world.random.random() < 0.1:
+                self.end(self.processes[order.worker])
+            else:
+                self.agent.send(workers=[report])
         elif process is None:
             self.agent.send(workers=[WorkerReport(order.worker, WorkerCondition.LOST)])
         elif process.runs:
@@ -53,7 +56,7 @@ class Workshop:
 
     def end(self, process, condition=WorkerCondition.EXITED, code=0):
         self.world.tell(self.agent.id, "ends a worker of", process.start.job, process.start.worker, condition, code)
-        process.report = WorkerReport(process.start.worker, condition, code)
+        process.report = process.report._replace(condition=condition, exit_code=code)
         self.agent.send(workers=[process.report])
         if process.purge:
             del self.processes[process.start.worker]

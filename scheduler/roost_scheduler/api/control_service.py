@@ -8,7 +8,18 @@ from itertools import starmap
 from roost_common import limits
 from roost_proto import control_pb2 as pb
 from roost_proto import scheduler_pb2
-from roost_scheduler.api import batches, drains, experiments, job_logs, jobs, models, servers, statuses, validation
+from roost_scheduler.api import (
+    batches,
+    drains,
+    experiments,
+    jobs,
+    logs,
+    models,
+    refreshes,
+    servers,
+    statuses,
+    validation,
+)
 from roost_scheduler.api.batches import Item
 from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.api.feeds import Feed, Trace
@@ -48,13 +59,24 @@ class ControlService:
     async def Delete(self, request: pb.DeleteRequest) -> pb.DeleteResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
         objects = tuple((_kind(each), validation.name("objects.name", each.name)) for each in request.objects)
-        await self._engine.submit(events.Delete(objects))
+        namespaces = tuple(each.namespace for each in request.objects) if request.check_namespaces else ()
+        await self._engine.submit(events.Delete(objects, namespaces))
         return pb.DeleteResponse()
 
     async def Scale(self, request: pb.ScaleRequest) -> pb.Applied:
         replicas = validation.at_most("replicas", request.replicas, limits.REPLICAS)
         [result] = await self._engine.submit(events.Scale(validation.name("model", request.model), replicas))
         return _applied(result)
+
+    async def Refresh(self, request: pb.RefreshRequest) -> pb.RefreshResponse:
+        validation.few_enough("models", request.models, limits.BATCH_OBJECTS)
+        results = await refreshes.refresh(self._engine, request.models)
+        return pb.RefreshResponse(
+            results=(
+                pb.Refreshed(applied=_applied(each), problem=problem, too_early=early)
+                for each, problem, early in results
+            )
+        )
 
     async def Rollback(self, request: pb.RollbackRequest) -> pb.Applied:
         [result] = await self._engine.submit(events.Rollback(validation.name("model", request.model)))
@@ -88,9 +110,7 @@ class ControlService:
         return _applied(result)
 
     def Logs(self, request: pb.LogsRequest) -> AsyncIterator[pb.LogChunk]:
-        if _kind(request.object) is not Kind.JOB:
-            raise Invalid("object.kind: only jobs have logs")
-        return (job_logs.follow if request.follow else job_logs.read)(self._engine, request.object.name)
+        return (logs.follow if request.follow else logs.read)(self._engine, _kind(request.object), request.object.name)
 
     async def Explain(self, request: pb.ExplainRequest) -> pb.Explanation:
         if request.HasField("job"):

@@ -28,7 +28,9 @@ def to_definition(experiment: pb.Experiment) -> ExperimentDefinition:
         percent = validation.at_most("mirror.percent", experiment.mirror.percent, 100)
         mirror = Share(validation.name("mirror.name", experiment.mirror.name), percent)
     content = experiment.SerializeToString(deterministic=True)
-    return _checked(ExperimentDefinition(name, candidates, experiment.default, mirror, content))
+    return _checked(
+        ExperimentDefinition(name, candidates, experiment.default, mirror, content, experiment.kubernetesMeta.namespace)
+    )
 
 
 def _checked(definition: ExperimentDefinition) -> ExperimentDefinition:

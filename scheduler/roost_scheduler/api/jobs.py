@@ -44,6 +44,7 @@ def to_definition(job: pb.Job) -> JobDefinition:
         priority=job.priority,
         cleanup=validation.member("cleanup", Cleanup, job.cleanup),
         content=job.SerializeToString(deterministic=True),
+        namespace=job.meta.namespace,
     )
 
 

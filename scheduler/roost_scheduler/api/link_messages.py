@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from roost_common import limits
 from roost_proto import link_pb2 as pb
 from roost_scheduler.api import jobs, models, servers, validation
-from roost_scheduler.core.definitions import Profile, Workshop
+from roost_scheduler.api.sessions import Question
+from roost_scheduler.core.definitions import Content, Profile, Workshop
 from roost_scheduler.core.events import (
     Condition,
     Hello,
@@ -49,6 +50,9 @@ def to_report(report: pb.Report) -> Report:
         validation.error_text(report.error),
         min(report.memory_bytes, limits.MEMORY_BYTES),
         _ports(report),
+        to_content(report.content),
+        validation.error_text(report.details, limits.TRACEBACK_LENGTH),
+        validation.words("reports.requirements", report.requirements, limits.CAPABILITIES),
     )
 
 
@@ -66,6 +70,29 @@ def to_worker_report(report: pb.WorkerReport) -> WorkerReport:
     )
 
 
+def to_content(content: pb.Content) -> Content | None:
+    if not content.fingerprint:
+        return None
+    return Content(content.fingerprint[: limits.LABEL_LENGTH], content.stamp[: limits.LABEL_LENGTH])
+
+
+def fill_content(message: pb.Content, content: Content | None) -> None:
+    if content:
+        message.fingerprint, message.stamp = content.fingerprint, content.stamp
+
+
+def add_question(message: pb.Orders, number: int, question: Question | None) -> None:
+    match question:
+        case pb.LogRequest():
+            message.log_requests.append(question)
+        case pb.Inspection():
+            message.inspections.append(question)
+        case pb.ContentRequest():
+            message.content_requests.append(question)
+        case None:
+            message.log_cancellations.append(number)
+
+
 def add_order(message: pb.Orders, order: Order) -> int:
     """Returns about how many bytes that took."""
     definition = order.definition
@@ -76,6 +103,7 @@ def add_order(message: pb.Orders, order: Order) -> int:
         version=order.version, ticket=order.ticket, memory_bytes=order.memory, sized=order.sized, gpus=order.gpus
     )
     models.fill_model(assignment.model, definition)
+    fill_content(assignment.content, order.content)
     return definition.weight
 
 
@@ -102,6 +130,7 @@ def _to_profile(hello: pb.Hello) -> Profile:
         labels=dict(validation.labels("labels", hello.labels)),
         gpus=tuple(validation.memory("gpus", memory) for memory in hello.gpus),
         workshop=_to_workshop(hello.workshop) if hello.HasField("workshop") else None,
+        knows_content=hello.knows_content,
     )
 
 
@@ -128,6 +157,7 @@ def _to_holding(holding: pb.Holding) -> Holding:
         holding.memory_bytes,
         tuple(sorted(set(assignment.gpus))),
         _ports(holding),
+        to_content(holding.content),
     )
 
 

@@ -40,8 +40,8 @@ class LinkService:
             async for message in messages:
                 if message.HasField("leaving"):
                     await self._engine.submit(Leaving(session.replica, session.number))
-                elif message.HasField("log"):
-                    session.answer(message.log)
+                elif (kind := message.WhichOneof("kind")) in ("log", "finding", "content"):
+                    session.answer(getattr(message, kind).request, message)
                 copies, workers = message.reports.reports, message.reports.workers
                 for start in range(0, max(len(copies), len(workers)), REPORTS_PER_EVENT):
                     some = slice(start, start + REPORTS_PER_EVENT)
@@ -61,8 +61,5 @@ class LinkService:
         while room > 0 and (order := session.next_order()):
             room -= link_messages.add_order(message, order)
         for number, question in session.take_questions().items():
-            if question is None:
-                message.log_cancellations.append(number)
-            else:
-                message.log_requests.append(question)
+            link_messages.add_question(message, number, question)
         return message

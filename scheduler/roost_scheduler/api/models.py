@@ -8,6 +8,8 @@ from roost_scheduler.api import credentials, validation
 from roost_scheduler.core.definitions import Autoscaling, Canary, Deployment, ModelDefinition, Spec
 from roost_scheduler.core.outcome import Invalid
 
+UPLOAD_SCHEME = "upload://"
+
 _UNSET_MAXIMUM = 2**32 - 1
 # What an agent hands back was filled in by the scheduler, and may be a little larger than what the user sent.
 _ROUND_TRIP_SLACK = 1024
@@ -28,13 +30,14 @@ def to_definition(model: pb.Model) -> ModelDefinition:
     name = validation.name("meta.name", model.meta.name)
     validation.small_enough("the model", model, _ROUND_TRIP_SLACK)
     model.DiscardUnknownFields()
+    namespace = model.meta.kubernetesMeta.namespace
     spec, deployment = _to_spec(model.modelSpec), _to_deployment(model.deploymentSpec)
     model.ClearField("modelSpec")
     model.ClearField("deploymentSpec")
     model.meta.ClearField("name")
     if not model.meta.ByteSize():
         model.ClearField("meta")
-    return ModelDefinition(name, spec, deployment, model.SerializeToString(deterministic=True))
+    return ModelDefinition(name, spec, deployment, model.SerializeToString(deterministic=True), namespace)
 
 
 def fill_model(model: pb.Model, definition: ModelDefinition) -> None:
@@ -71,6 +74,7 @@ def _to_spec(spec: pb.ModelSpec) -> Spec:
         validation.at_most("modelSpec.gpus", spec.gpus, limits.GPUS),
         validation.memory("modelSpec.gpuMemoryBytes", spec.gpuMemoryBytes),
         validation.labels("modelSpec.selector", spec.selector),
+        spec.uri.removeprefix(UPLOAD_SCHEME).partition("/")[0] if spec.uri.startswith(UPLOAD_SCHEME) else "",
     )
 
 

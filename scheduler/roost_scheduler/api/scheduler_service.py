@@ -27,7 +27,8 @@ class SchedulerService:
         return pb.LoadModelResponse()
 
     async def UnloadModel(self, request: pb.UnloadModelRequest) -> pb.UnloadModelResponse:
-        await self._engine.submit(Delete(((Kind.MODEL, validation.name("model.name", request.model.name)),)))
+        name, namespace = validation.name("model.name", request.model.name), request.kubernetesMeta.namespace
+        await self._engine.submit(Delete(((Kind.MODEL, name),), (namespace,) if namespace else ()))
         return pb.UnloadModelResponse()
 
     async def ModelStatus(self, request: pb.ModelStatusRequest) -> AsyncIterator[pb.ModelStatusResponse]:

@@ -29,6 +29,7 @@ def to_definition(server: pb.ServerNotify) -> ServerDefinition:
         validation.name("name", server.name),
         validation.at_most("expectedReplicas", server.expectedReplicas, limits.REPLICAS),
         server.SerializeToString(deterministic=True),
+        server.kubernetesMeta.namespace,
     )
 
 

@@ -9,6 +9,8 @@ from roost_proto import link_pb2
 from roost_scheduler.core.definitions import ReplicaId
 from roost_scheduler.core.outcome import Order, WorkerOrder
 
+Question = link_pb2.LogRequest | link_pb2.Inspection | link_pb2.ContentRequest
+
 
 class Session:
     """It keeps only the newest order for each copy, so an agent that does not read costs bounded memory."""
@@ -18,8 +20,8 @@ class Session:
         self.drained: bool | None = None
         self._orders: OrderedDict[tuple[str, int], Order] = OrderedDict()
         self._worker_orders: OrderedDict[int, WorkerOrder] = OrderedDict()
-        self._questions: dict[int, link_pb2.LogRequest | None] = {}  # Not sent yet. None calls one off.
-        self._answers: dict[int, asyncio.Future[link_pb2.LogData]] = {}
+        self._questions: dict[int, Question | None] = {}  # Not sent yet. None calls one off.
+        self._answers: dict[int, asyncio.Future[link_pb2.AgentMessage]] = {}
         self._question_numbers = itertools.count(1)
         self._news = asyncio.Event()
         self._drain_over = asyncio.Event()
@@ -36,12 +38,12 @@ class Session:
         self._worker_orders.update((order.worker, order) for order in orders)
         self._news.set()
 
-    async def ask(self, question: link_pb2.LogRequest) -> link_pb2.LogData:
+    async def ask(self, question: Question) -> link_pb2.AgentMessage:
         if self._end:
             raise self._end
         number = question.request = next(self._question_numbers)
         self._questions[number] = question
-        answer = self._answers[number] = asyncio.Future[link_pb2.LogData]()
+        answer = self._answers[number] = asyncio.Future[link_pb2.AgentMessage]()
         self._news.set()
         try:
             return await answer
@@ -51,8 +53,8 @@ class Session:
                 self._questions[number] = None
                 self._news.set()
 
-    def answer(self, data: link_pb2.LogData) -> None:
-        if (answer := self._answers.get(data.request)) and not answer.done():
+    def answer(self, number: int, data: link_pb2.AgentMessage) -> None:
+        if (answer := self._answers.get(number)) and not answer.done():
             answer.set_result(data)
 
     def begin_drain(self) -> None:
@@ -87,7 +89,7 @@ class Session:
     def next_worker_order(self) -> WorkerOrder | None:
         return self._worker_orders.popitem(last=False)[1] if self._worker_orders else None
 
-    def take_questions(self) -> dict[int, link_pb2.LogRequest | None]:
+    def take_questions(self) -> dict[int, Question | None]:
         questions, self._questions = self._questions, {}
         return questions
 

@@ -61,7 +61,7 @@ def explanation(state: State, name: str) -> control_pb2.Explanation:
             server, ordinal = copy.replica.id
             detail = message.copies.add(version=version.number, server=server, replica=ordinal)
             detail.gpus.extend(copy.booking.devices)
-            detail.failed_attempts = copy.failures
+            detail.failed_attempts, detail.details = copy.failures, copy.details
             _fill_copy(detail.status, copy)
     if not model.deleted:
         newest = model.newest
@@ -94,6 +94,7 @@ def _fill_version(message: pb.ModelVersionStatus, state: State, model: Model, ve
     message.trafficPercent = status.traffic_percent
     message.wantedReplicas = version.wanted
     message.bookedMemoryBytes = version.demand.memory
+    message.fingerprint = version.content.fingerprint if version.content else ""
     summary = message.state
     summary.state = _STATES[status.state]
     summary.reason = status.reason

@@ -77,6 +77,6 @@ def member(field: str, options: type[Member], value: int) -> Member:
         raise Invalid(f"{field} is {value}, which is none of its values") from None
 
 
-def error_text(text: str) -> str:
+def error_text(text: str, limit: int = limits.ERROR_LENGTH) -> str:
     """What an agent says went wrong, made fit to keep and show."""
-    return credentials.hide(text[: limits.ERROR_LENGTH]) if text else ""
+    return credentials.hide(text[:limit]) if text else ""

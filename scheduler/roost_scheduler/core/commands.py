@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from roost_scheduler.core import namespaces
 from roost_scheduler.core.definitions import (
     Definition,
     ExperimentDefinition,
@@ -28,18 +29,21 @@ _DELETION: dict[Kind, tuple[Callable[[State, str], object], Callable[[State, str
 
 
 def apply(state: State, event: Apply) -> list[Applied]:
-    seen: dict[tuple[type, str], int] = {}
+    seen: dict[tuple[Kind, str], int] = {}
     for position, definition in enumerate(event.definitions):
-        if (first := seen.setdefault((type(definition), definition.name), position)) != position:
+        if (first := seen.setdefault((definition.kind, definition.name), position)) != position:
             raise Invalid(f"{definition.name} is also object {first} of this request", position)
+        namespaces.check(state, definition.kind, definition.name, definition.namespace, position)
         if isinstance(definition, JobDefinition):
             jobs.check(state, definition, position, rerun=event.rerun)
-    if any(kind is ExperimentDefinition for kind, _ in seen):
+    if any(kind is Kind.EXPERIMENT for kind, _ in seen):
         experiments.check(state, event.definitions)
     return [_apply_one(state, definition, event.rerun) for definition in event.definitions]
 
 
 def delete(state: State, event: Delete) -> None:
+    for (kind, name), namespace in zip(event.objects, event.namespaces, strict=False):
+        namespaces.check(state, kind, name, namespace)
     objects = dict.fromkeys(event.objects)
     for kind, name in objects:
         if not _DELETION[kind][0](state, name):

@@ -4,7 +4,7 @@ The core reads only the fields that it decides on. The rest travels as bytes tha
 """
 
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import Struct, field
 
@@ -21,7 +21,7 @@ class Kind(StrEnum):
 
 
 class Spec(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What a version is. Two specs are the same version exactly when they are equal."""
+    """What a version is, but for the bytes at its URI. Any change to it is a new version."""
 
     content: bytes
     requirements: tuple[str, ...] = ()
@@ -30,6 +30,14 @@ class Spec(Struct, frozen=True, gc=False, omit_defaults=True):
     gpus: int = 0
     gpu_memory: int = 0
     selector: Labels = ()
+    upload: str = ""  # The digest of the upload that its URI names, if it names one.
+
+
+class Content(Struct, frozen=True, gc=False):
+    """Which bytes a version's artifact is, and what its source said of them."""
+
+    fingerprint: str
+    stamp: str = ""
 
 
 class Canary(Struct, frozen=True, gc=False):
@@ -75,6 +83,8 @@ class ModelDefinition(Struct, frozen=True, gc=False, omit_defaults=True):
     spec: Spec
     deployment: Deployment = Deployment()
     metadata: bytes = b""
+    namespace: str = ""
+    kind: ClassVar[Kind] = Kind.MODEL
 
     @property
     def weight(self) -> int:
@@ -86,6 +96,8 @@ class ServerDefinition(Struct, frozen=True, gc=False):
     name: str
     expected_replicas: int
     content: bytes = b""
+    namespace: str = ""
+    kind: ClassVar[Kind] = Kind.SERVER
 
 
 class Share(NamedTuple):
@@ -99,6 +111,8 @@ class ExperimentDefinition(Struct, frozen=True, gc=False):
     default: str = ""
     mirror: Share | None = None  # By percent.
     content: bytes = b""
+    namespace: str = ""
+    kind: ClassVar[Kind] = Kind.EXPERIMENT
 
     @property
     def models(self) -> list[str]:
@@ -150,6 +164,8 @@ class JobDefinition(Struct, frozen=True, gc=False, omit_defaults=True):
     priority: int = 0
     cleanup: Cleanup = Cleanup.LET_FINISH
     content: bytes = b""
+    namespace: str = ""
+    kind: ClassVar[Kind] = Kind.JOB
 
 
 Definition = ModelDefinition | ServerDefinition | ExperimentDefinition | JobDefinition
@@ -183,6 +199,7 @@ class Profile(Struct, frozen=True):
     labels: dict[str, str] = field(default_factory=dict)
     gpus: tuple[int, ...] = ()  # The memory of each.
     workshop: Workshop | None = None
+    knows_content: bool = False  # It can look at a URI, hand content over, and show logs.
 
 
 class Admission(StrEnum):

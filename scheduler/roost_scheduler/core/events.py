@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from roost_scheduler.core.definitions import (
     Admission,
+    Content,
     Definition,
     Kind,
     ModelDefinition,
@@ -26,6 +27,7 @@ class Apply(Struct, frozen=True):
 
 class Delete(Struct, frozen=True):
     objects: tuple[tuple[Kind, str], ...]
+    namespaces: tuple[str, ...] = ()  # If given, where each object must be.
 
 
 class Scale(Struct, frozen=True):
@@ -35,6 +37,16 @@ class Scale(Struct, frozen=True):
 
 class Rollback(Struct, frozen=True):
     model: str
+
+
+class Finding(NamedTuple):
+    model: str
+    version: int
+    content: Content | None  # What its URI holds now, if that was looked up.
+
+
+class Refresh(Struct, frozen=True):
+    findings: tuple[Finding, ...]
 
 
 class Suspend(Struct, frozen=True):
@@ -50,7 +62,7 @@ class Admit(Struct, frozen=True):
     admission: Admission
 
 
-UserEvent = Apply | Delete | Scale | Rollback | Suspend | Admit
+UserEvent = Apply | Delete | Scale | Rollback | Refresh | Suspend | Admit
 
 # From agents. A session is one stream; its number is never used again.
 
@@ -66,6 +78,7 @@ class Condition(Enum):
     UNLOADED = auto()
     UNLOAD_FAILED = auto()
     NEEDS_ROOM = auto()
+    CONTENT_GONE = auto()
 
 
 class WorkerCondition(Enum):
@@ -83,6 +96,7 @@ class Holding(NamedTuple):
     memory: int = 0
     gpus: tuple[int, ...] = ()
     ports: tuple[int, int] | None = None
+    content: Content | None = None
 
 
 class Report(NamedTuple):
@@ -93,6 +107,9 @@ class Report(NamedTuple):
     error: str = ""
     memory: int = 0
     ports: tuple[int, int] | None = None  # If the copy does not serve on its replica's own.
+    content: Content | None = None
+    details: str = ""
+    requirements: tuple[str, ...] = ()
 
 
 class WorkerReport(NamedTuple):

@@ -7,7 +7,7 @@ from roost_scheduler.core import commands, events, recovery, routes
 from roost_scheduler.core.jobs import catalog as jobs
 from roost_scheduler.core.jobs import runs, workers
 from roost_scheduler.core.jobs.objects import Seat
-from roost_scheduler.core.models import catalog, copies, moves, rollout, scaling
+from roost_scheduler.core.models import catalog, content, copies, moves, rollout, scaling
 from roost_scheduler.core.models.objects import Copy
 from roost_scheduler.core.outcome import Applied, Outcome
 from roost_scheduler.core.placement import ledger
@@ -102,6 +102,8 @@ def _from_user(state: State, event: events.UserEvent) -> list[Applied]:
             return [catalog.scale(state, event.model, event.replicas)]
         case events.Rollback():
             return [catalog.roll_back(state, event.model)]
+        case events.Refresh():
+            return [content.refresh(state, finding) for finding in event.findings]
         case events.Suspend():
             return [jobs.suspend(state, event.job, event.suspended)]
         case events.Delete():
@@ -118,6 +120,7 @@ def _from_agent(state: State, event: events.SessionEvent) -> None:
         case events.Reported():
             for report in event.reports:
                 copies.on_report(state, replica, report)
+            content.move_on(state)
             for worker_report in event.workers:
                 workers.on_report(state, replica, worker_report)
         case events.Leaving():

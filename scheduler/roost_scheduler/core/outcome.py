@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from roost_scheduler.core.definitions import Kind, ModelDefinition, WorkerGroup
+from roost_scheduler.core.definitions import Content, Kind, ModelDefinition, WorkerGroup
 from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.records import Key, Record
 from roost_scheduler.core.routes import Endpoint, Route
@@ -60,6 +60,7 @@ class Order(NamedTuple):
     sized: bool = False
     gpus: tuple[int, ...] = ()
     cache: bool = False
+    content: Content | None = None
 
 
 # An order to unload that only clears an agent's cache, and needs no answer.

@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from roost_scheduler.core.definitions import (
     Admission,
+    Content,
     ExperimentDefinition,
     JobDefinition,
     ModelDefinition,
     ReplicaId,
     ServerDefinition,
-    Spec,
     WorkerGroup,
 )
 from roost_scheduler.core.routes import Address
@@ -39,13 +39,16 @@ class VersionRecord(Struct, frozen=True, gc=False, omit_defaults=True):
     rejection: str = ""
     size: int = 0
     measured: bool = False
+    content: Content | None = None
+    learned: tuple[str, ...] = ()
+    remark: str = ""
 
 
 class ModelRecord(_Record, frozen=True):
     versions: tuple[VersionRecord, ...]
     era: int
     live: int = 0
-    previous: Spec | None = None
+    previous: VersionRecord | None = None
 
 
 class Tombstone(_Record, frozen=True):

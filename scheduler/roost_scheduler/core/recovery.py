@@ -18,6 +18,7 @@ from roost_scheduler.core.records import (
     ReplicaRecord,
     ServerRecord,
     Tombstone,
+    VersionRecord,
 )
 from roost_scheduler.core.routes import Address
 from roost_scheduler.core.servers import replicas
@@ -70,20 +71,29 @@ def _age(record: Record) -> float:
 
 
 def _restore_model(state: State, record: ModelRecord, routed: defaultdict[ReplicaId, dict[Version, Address]]) -> None:
-    model = Model(record.versions[0].definition.name, [], record.era, previous=record.previous, stored=record)
+    model = Model(record.versions[0].definition.name, [], record.era, stored=record)
     for stored in record.versions:
-        version = catalog.new_version(state, stored.definition, stored.number, stored.adopted_on)
-        version.count, version.size, version.measured = stored.count, stored.size, stored.measured
-        version.demand = copy_demand(stored.definition, stored.adopted_on, stored.size)
-        if stored.canary_step is not None:
-            version.trial = Trial(stored.canary_step, rejection=stored.rejection)
+        version = _restore_version(state, stored)
         if stored.number == record.live:
             model.live = version
         for replica, address in stored.routed_to:
             routed[replica][version] = address
         model.versions.append(version)
+    if record.previous:
+        model.previous = _restore_version(state, record.previous)
+        model.previous.retired = model.previous.is_rollback_target = True
     state.models[model.name] = model
     state.revisit(model.newest)
+
+
+def _restore_version(state: State, stored: VersionRecord) -> Version:
+    version = catalog.new_version(state, stored.definition, stored.number, stored.adopted_on)
+    version.count, version.size, version.measured = stored.count, stored.size, stored.measured
+    version.content, version.learned, version.remark = stored.content, stored.learned, stored.remark
+    version.demand = copy_demand(stored.definition, stored.adopted_on, stored.size, stored.learned)
+    if stored.canary_step is not None:
+        version.trial = Trial(stored.canary_step, rejection=stored.rejection)
+    return version
 
 
 def _restore_routes(state: State, routed: dict[ReplicaId, dict[Version, Address]]) -> None:

@@ -64,6 +64,7 @@ class State:
     stale: OrderedDict[str, None] = field(default_factory=OrderedDict)  # Models to reconcile.
     edited: dict[Model, None] = field(default_factory=dict)  # To be stored in this batch, reconciled or not.
     unwatched: dict[str, None] = field(default_factory=dict)  # Models that cannot scale in for lack of reports.
+    orphaned: dict[Version, None] = field(default_factory=dict)  # Their content exists nowhere any more.
     leaving: dict[Replica, None] = field(default_factory=dict)  # Their agents await the end of a drain.
     clearing: dict[Replica, None] = field(default_factory=dict)  # Room that was promised may be free now.
     waits_reworded: bool = False

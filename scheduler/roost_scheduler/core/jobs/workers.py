@@ -101,6 +101,9 @@ def on_report(state: State, replica: Replica, report: WorkerReport) -> None:
     if (place := replica.seats.get(report.worker)) is None or place.worker.stage is RESERVED:
         return
     worker = place.worker
+    # A quick worker's first report may already be its last.
+    if worker.job and worker.job.gang[:1] == [worker] and replica.profile.workshop:
+        worker.job.run.master = worker.job.run.master or (replica.profile.workshop.host, report.master_port)
     if ending := _ENDINGS.get(report.condition):
         worker.exit_code = report.exit_code
         # How a worker exits once it has been told to says nothing about the job.
@@ -108,8 +111,6 @@ def on_report(state: State, replica: Replica, report: WorkerReport) -> None:
         end(state, worker, Ending.STOPPED if told_to else ending, report.error)
     elif (job := worker.job) and worker.stage is not STOPPING:
         worker.stage = RUNNING
-        if report.master_port and job.run.master is None and replica.profile.workshop:
-            job.run.master = (replica.profile.workshop.host, report.master_port)
         if report.queue is not None:
             worker.queue, worker.reported_at = report.queue, state.now
         state.jobs.stale[job] = None

@@ -27,7 +27,7 @@ def take_stock(state: State, replica: Replica, holdings: Iterable[Holding], *, t
         known = _known_version(state, holding)
         version = known or copies.stray(holding.definition, holding.version)
         copy = copies.take_over(state, version, replica, holding)
-        if not known:
+        if not known or known not in state.models[known.name].versions:
             copies.retire(state, copy)
         elif trusted and not version.retired and (model := state.models[version.name]).era < state.era:
             _keep_every_copy(version)
@@ -57,14 +57,19 @@ def _renumber(state: State, holding: Holding) -> None:
     if model is None or any(version.loaded for version in model.versions):
         return
     wanted = model.newest
-    if holding.version > wanted.number and holding.definition.spec == wanted.definition.spec:
+    if (
+        holding.version > wanted.number
+        and holding.definition.spec == wanted.definition.spec
+        and wanted.has(holding.content)
+    ):
         catalog.edited(state, catalog.add_version(state, wanted.definition, holding.version))
 
 
 def _known_version(state: State, holding: Holding) -> Version | None:
     if model := state.models.get(holding.definition.name):
-        for version in model.versions:
-            if version.number == holding.version and version.definition.spec == holding.definition.spec:
+        for version in (*model.versions, *filter(None, [model.previous])):
+            is_alike = version.definition.spec == holding.definition.spec and version.has(holding.content)
+            if version.number == holding.version and is_alike:
                 return version
     return None
 

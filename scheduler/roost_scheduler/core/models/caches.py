@@ -9,8 +9,15 @@ from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 
 
-def kept(state: State, version: Version, replica: Replica) -> None:
+def is_worth_keeping(version: Version) -> bool:
+    """When a copy goes: whether it may be back soon, or may be the last there is of content that is still wanted."""
     if version.retired:
+        return version.is_rollback_target
+    return version.definition.deployment.autoscaling is not None or (version.content is not None and not version.loaded)
+
+
+def kept(state: State, version: Version, replica: Replica) -> None:
+    if version.retired and not version.is_rollback_target:
         _drop(state, replica, version.key)
     elif replica.id not in version.cached_on:
         version.cached_on = (*(each for each in version.cached_on if each in state.fleet.replicas), replica.id)
@@ -18,6 +25,7 @@ def kept(state: State, version: Version, replica: Replica) -> None:
 
 def drop_all(state: State, version: Version) -> None:
     """An agent that is away lists its cache when it is back."""
+    version.is_rollback_target = False
     for replica_id in version.cached_on:
         if replica := state.fleet.replicas.get(replica_id):
             _drop(state, replica, version.key)
@@ -26,8 +34,8 @@ def drop_all(state: State, version: Version) -> None:
 
 def take_stock(state: State, replica: Replica, cached: Iterable[tuple[str, int]]) -> None:
     for name, number in cached:
-        model = state.models.get(name)
-        if version := next((each for each in model.versions if each.number == number), None) if model else None:
+        versions = [*model.versions, model.previous] if (model := state.models.get(name)) else []
+        if version := next((each for each in versions if each and each.number == number), None):
             kept(state, version, replica)
         else:
             _drop(state, replica, (name, number))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from roost_common import limits
 from roost_common.words import count
-from roost_scheduler.core.definitions import Kind, ModelDefinition
+from roost_scheduler.core.definitions import Content, Kind, ModelDefinition
 from roost_scheduler.core.models import canary, copies, rollout, scaling
 from roost_scheduler.core.models.objects import Model, Trial, Version
 from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid, Unknown
@@ -39,22 +39,33 @@ def _preview(state: State, definition: ModelDefinition) -> Applied:
     return Applied(Kind.MODEL, name, Change.UNCHANGED if same else Change.CHANGED, last)
 
 
-def apply(state: State, definition: ModelDefinition, *, with_canary: bool = True) -> Applied:
+def apply(state: State, definition: ModelDefinition) -> Applied:
     applied = _preview(state, definition)
     if applied.version > last_version(state, definition.name):
-        model = add_version(state, definition, applied.version)
-        is_new_content = model.live is not None and model.live.definition.spec != definition.spec
-        if with_canary and definition.deployment.canary and is_new_content:
-            model.newest.trial = Trial()
-        state.note(Kind.MODEL, model.name, "Applied", f"version {applied.version}")
-    else:
-        model = state.models[definition.name]
-        if applied.change is Change.CHANGED:
-            _redeploy(state, model, definition)
-    if applied.change is not Change.UNCHANGED or model.era != state.era:
+        update(state, definition, None, with_canary=True)
+        return applied
+    model = state.models[definition.name]
+    if applied.change is Change.CHANGED:
+        _redeploy(state, model, definition)
+    if applied.change is Change.CHANGED or model.era != state.era:
         model.era = state.era
         edited(state, model)
     return applied
+
+
+def update(
+    state: State, definition: ModelDefinition, content: Content | None, *, with_canary: bool, why: str = ""
+) -> None:
+    """Makes the next version. With no `content`, that is whatever its first load finds."""
+    model = add_version(state, definition, last_version(state, definition.name) + 1)
+    version = model.newest
+    version.content, model.era = content, state.era
+    if with_canary and definition.deployment.canary and model.live and model.live.identity != version.identity:
+        version.trial = Trial()
+    edited(state, model)
+    state.note(
+        Kind.MODEL, model.name, "Applied", f"version {version.number}: {why}" if why else f"version {version.number}"
+    )
 
 
 def scale(state: State, name: str, replicas: int) -> Applied:
@@ -75,18 +86,20 @@ def scale(state: State, name: str, replicas: int) -> Applied:
 
 def roll_back(state: State, name: str) -> Applied:
     model = _require(state, name)
-    newest = model.newest.definition
-    unfinished = model.live is not None and model.live.definition.spec != newest.spec
-    spec = model.live.definition.spec if model.live and unfinished else model.previous
-    if spec is None:
+    newest, live = model.newest, model.live
+    target = live if live and live.identity != newest.identity else model.previous
+    if target is None:
         raise Conflict(f"{name} has no earlier version that served")
-    return apply(state, replace(newest, spec=spec), with_canary=False)
+    definition = replace(newest.definition, spec=target.definition.spec)
+    update(state, definition, target.content, with_canary=False, why=f"rolled back to version {target.number}")
+    return Applied(Kind.MODEL, name, Change.CHANGED, model.newest.number)
 
 
 def delete(state: State, name: str) -> None:
     if (model := current(state, name)) is None:
         return
     model.deleted, model.live = True, None
+    rollout.set_previous(state, model, None)
     for version in model.versions:
         rollout.retire_version(state, version)
     remember(state, Tombstone(name, model.newest.number, state.era, state.now))

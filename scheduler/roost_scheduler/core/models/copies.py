@@ -49,6 +49,7 @@ def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
 def load(state: State, copy: Copy) -> None:
     version = copy.version
     _enter(state, copy, LOADING)
+    copy.knew_content = version.content is not None
     copy.sized = 0 < version.size <= copy.booking.memory
     _order(state, copy, next(state.tickets))
     _await_progress(state, copy)
@@ -62,6 +63,7 @@ def take_over(state: State, version: Version, replica: Replica, holding: Holding
     ledger.book(state, copy, booking_on(holding.gpus, version.demand, replica.profile), version.standing)
     _enter(state, copy, LOADED if holding.condition is Condition.LOADED else LOADING)
     _locate(copy, holding.ports)
+    version.content = version.content or holding.content
     _measure(state, copy, holding.memory)
     if holding.condition is Condition.UNLOADING:
         unload(state, copy)
@@ -73,7 +75,7 @@ def take_over(state: State, version: Version, replica: Replica, holding: Holding
 
 def rebook(state: State, version: Version) -> None:
     """The version's size or its deployment has changed."""
-    version.demand = copy_demand(version.definition, version.adopted_on, version.size)
+    version.demand = copy_demand(version.definition, version.adopted_on, version.size, version.learned)
     for copy in version.copies:
         if copy.phase is not FAILED:
             ledger.book(state, copy, copy.booking._replace(memory=version.demand.memory), version.standing)
@@ -107,11 +109,11 @@ def let_requests_end(state: State, copy: Copy) -> None:
         unload(state, copy)
 
 
-def unload(state: State, copy: Copy) -> None:
+def unload(state: State, copy: Copy, *, cache: bool = True) -> None:
     _enter(state, copy, UNLOADING)
     copy.ticket, copy.unloads_sent = next(state.tickets), 0
     version = copy.version
-    copy.to_cache = version.definition.deployment.autoscaling is not None and not (version.retired or copy.failures)
+    copy.to_cache = cache and not copy.failures and caches.is_worth_keeping(version)
     _send_unload(state, copy)
     state.announce(copy.version)
 
@@ -151,20 +153,42 @@ def _on_load_report(state: State, copy: Copy, report: Report) -> None:
             _await_progress(state, copy)
             return
         case Condition.LOADED:
-            _enter(state, copy, LOADED)
-            copy.failures, copy.error = 0, ""
-            _locate(copy, report.ports)
-            _measure(state, copy, report.memory)
-            if copy.sheltered:
-                state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
+            _on_loaded(state, copy, report)
         case Condition.NEEDS_ROOM:
             _on_estimate(state, copy, report.memory)
-        case Condition.FAILED:
-            _count_failure(state, copy, report.error or "the agent gave no reason")
-            _rest(state, copy)
+        case Condition.FAILED | Condition.CONTENT_GONE:
+            _on_failed(state, copy, report)
         case Condition.LOST:
             forget(state, copy)
     state.revisit(copy.version)
+
+
+def _on_loaded(state: State, copy: Copy, report: Report) -> None:
+    version = copy.version
+    if not version.has(report.content):
+        if copy.knew_content:
+            _count_failure(state, copy, "the agent loaded other content than it was told to")
+        # Otherwise two first loads raced with a change at the source. This one is done again, with the winner's.
+        unload(state, copy, cache=False)
+        return
+    version.content = version.content or report.content
+    _enter(state, copy, LOADED)
+    copy.failures, copy.error, copy.details = 0, "", ""
+    _locate(copy, report.ports)
+    _measure(state, copy, report.memory)
+    if copy.sheltered:
+        state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
+
+
+def _on_failed(state: State, copy: Copy, report: Report) -> None:
+    version = copy.version
+    _count_failure(state, copy, report.error or "the agent gave no reason", report.details)
+    _rest(state, copy)
+    if report.requirements:
+        version.learned = report.requirements
+        rebook(state, version)
+    if report.condition is Condition.CONTENT_GONE and copy.knew_content:
+        state.orphaned[version] = None
 
 
 def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
@@ -178,7 +202,7 @@ def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
     if not version.size:
         version.size = estimate
         # Copies that are loading elsewhere will get the same answer, and must not be booked where it does not fit.
-        version.demand = copy_demand(version.definition, version.adopted_on, estimate)
+        version.demand = copy_demand(version.definition, version.adopted_on, estimate, version.learned)
 
 
 def _locate(copy: Copy, ports: tuple[int, int] | None) -> None:
@@ -232,7 +256,7 @@ def _on_loss_report(state: State, copy: Copy, report: Report) -> None:
         state.note(Kind.MODEL, version.name, "CopyLost", message)
     elif report.condition is Condition.FAILED:
         version.crashes = 1 if state.now - copy.since > CRASH_CAP else version.crashes + 1
-        _count_failure(state, copy, report.error or "it crashed its server")
+        _count_failure(state, copy, report.error or "it crashed its server", report.details)
         version.retry_at = state.now + backoff(version.crashes, CRASH_CAP)
         _rest(state, copy)
     state.revisit(version)
@@ -259,10 +283,10 @@ def _give_up_load(state: State, copy: Copy) -> None:
     state.revisit(copy.version)
 
 
-def _count_failure(state: State, copy: Copy, error: str) -> None:
+def _count_failure(state: State, copy: Copy, error: str, details: str = "") -> None:
     version = copy.version
     copy.failures += 1
-    copy.error = error
+    copy.error, copy.details = error, details
     version.retry_at = state.now + backoff(copy.failures, RETRY_CAP)
     message = f"version {version.number} on {copy.replica.id}: {error}"
     state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
@@ -316,6 +340,7 @@ def _order(state: State, copy: Copy, ticket: int) -> None:
         copy.sized,
         booking.devices,
         copy.to_cache,
+        version.content,
     )
     state.outcome.orders[copy.replica.session].append(order)
 

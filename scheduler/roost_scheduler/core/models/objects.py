@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
-from roost_scheduler.core.definitions import ModelDefinition, ReplicaId, Spec
+from roost_scheduler.core.definitions import Content, ModelDefinition, ReplicaId, Spec
 from roost_scheduler.core.placement.resources import Demand
 from roost_scheduler.core.planner import Planner
 from roost_scheduler.core.records import ModelRecord
@@ -57,8 +57,10 @@ class Copy(Occupant):
     unloads_sent: int = 0
     unload_refused: bool = False  # The latest of them.
     error: str = ""
+    details: str = ""
     successor: Copy | None = None  # It is being moved there.
     sized: bool = False  # Its agent was told that the booking is enough.
+    knew_content: bool = False  # Its agent was told which bytes to load.
     to_cache: bool = False  # Its agent was told to keep the artifact.
     sheltered: bool = False  # It has only just been woken, and must get to answer before it is paged out.
 
@@ -107,10 +109,14 @@ class Version:
     adopted_on: str = ""
     size: int = 0  # Of one copy: an agent's estimate, until it is measured.
     measured: bool = False
+    content: Content | None = None  # Fixed by its first load.
+    learned: tuple[str, ...] = ()  # Requirements that an agent found in the artifact.
+    remark: str = ""  # What a user should know about how it came to be.
     copies: list[Copy] = field(default_factory=list)
     absences: tuple[Absence, ...] = ()
     cached_on: tuple[ReplicaId, ...] = ()
     retired: bool = False  # For good: it is only waiting for its copies to go.
+    is_rollback_target: bool = False
     short: bool = False  # Its minimum could not be placed, not counting retries of loads that failed.
     displaced_by: str = ""  # Who took the room that it now lacks.
     retry_at: float = 0
@@ -151,6 +157,14 @@ class Version:
         return power_of(self.definition.deployment.priority) - self.pageable
 
     @property
+    def identity(self) -> tuple[Spec, str]:
+        return self.definition.spec, self.content.fingerprint if self.content else ""
+
+    def has(self, content: Content | None) -> bool:
+        """Whether a copy with this content is a copy of it, as far as anyone knows."""
+        return not (self.content and content) or self.content.fingerprint == content.fingerprint
+
+    @property
     def loaded(self) -> list[Copy]:
         return [copy for copy in self.copies if copy.phase is LOADED]
 
@@ -163,7 +177,7 @@ class Model:
     versions: list[Version]  # Oldest first. All but the live one and the newest are retired.
     era: int
     live: Version | None = None  # Takes the traffic until the newest can.
-    previous: Spec | None = None  # What a rollback returns to.
+    previous: Version | None = None  # What a rollback returns to.
     planner: Planner | None = None
     deleted: bool = False
     route: Route = Route()  # noqa: RUF009 (it is frozen)

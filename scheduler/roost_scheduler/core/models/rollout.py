@@ -30,18 +30,27 @@ def reconcile(state: State, model: Model) -> None:
 
 def retire_version(state: State, version: Version) -> None:
     version.retired = True
-    caches.drop_all(state, version)
+    if not version.is_rollback_target:
+        caches.drop_all(state, version)
     version.noted_at = state.now
     canary.abandon(state, version)
 
 
 def make_live(state: State, model: Model, version: Version) -> None:
     if old := model.live:
+        if old.identity != version.identity:
+            set_previous(state, model, old)
         retire_version(state, old)
-        if old.definition.spec != version.definition.spec:
-            model.previous = old.definition.spec
     canary.abandon(state, version)
     model.live = version
+
+
+def set_previous(state: State, model: Model, version: Version | None) -> None:
+    if model.previous:
+        caches.drop_all(state, model.previous)
+    model.previous = version
+    if version:
+        version.is_rollback_target = True
 
 
 def end(state: State, model: Model) -> None:
@@ -96,22 +105,27 @@ def _store(state: State, model: Model) -> None:
 
 
 def record_of(state: State, model: Model) -> ModelRecord:
-    versions = tuple(
-        VersionRecord(
-            version.number,
-            version.definition,
-            version.count,
-            tuple(routing.destinations(state, version).items()),
-            version.adopted_on,
-            version.trial.step if version.trial else None,
-            version.trial.rejection if version.trial else "",
-            version.size,
-            version.measured,
-        )
-        for version in model.versions
-        if not version.retired
+    versions = tuple(_version_record(state, version) for version in model.versions if not version.retired)
+    target = model.previous
+    previous = VersionRecord(target.number, target.definition, 0, content=target.content) if target else None
+    return ModelRecord(versions, model.era, model.live.number if model.live else 0, previous)
+
+
+def _version_record(state: State, version: Version) -> VersionRecord:
+    return VersionRecord(
+        version.number,
+        version.definition,
+        version.count,
+        routed_to=tuple(routing.destinations(state, version).items()),
+        adopted_on=version.adopted_on,
+        canary_step=version.trial.step if version.trial else None,
+        rejection=version.trial.rejection if version.trial else "",
+        size=version.size,
+        measured=version.measured,
+        content=version.content,
+        learned=version.learned,
+        remark=version.remark,
     )
-    return ModelRecord(versions, model.era, model.live.number if model.live else 0, model.previous)
 
 
 def _note_state(state: State, model: Model) -> None:

@@ -80,7 +80,7 @@ def reason_for(state: State, model: Model, version: Version, model_state: ModelS
         reasons.append(canary.progress(state, version, version.trial))
     elif model.live and model.live is not version and model.live.loaded:
         reasons.append(f"version {model.live.number} keeps serving")
-    return "; ".join(reasons)
+    return "; ".join([*reasons, version.remark] if version.remark else reasons)
 
 
 def _shortfalls(state: State, version: Version, model_state: ModelState) -> list[str]:

@@ -92,9 +92,13 @@ def booking_on(devices: Iterable[int], demand: Demand, profile: Profile) -> Book
     return Booking(demand.memory, demand.millicpus, gpus)
 
 
-def copy_demand(definition: ModelDefinition, adopted_on: str = "", size: int = 0) -> Demand:
+def copy_demand(
+    definition: ModelDefinition, adopted_on: str = "", size: int = 0, learned: tuple[str, ...] = ()
+) -> Demand:
     spec = definition.spec
-    needs = _shared(spec.requirements, adopted_on or spec.server, spec.selector, definition.deployment.spread_by)
+    needs = _shared(
+        spec.requirements + learned, adopted_on or spec.server, spec.selector, definition.deployment.spread_by
+    )
     gpus = spec.gpus or (1 if spec.gpu_memory else 0)
     return Demand(needs, max(spec.memory, size) or NOMINAL_MEMORY, 0, gpus, spec.gpu_memory)
 
