@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from roost_scheduler.core.jobs import runs, workers
-from roost_scheduler.core.models import catalog, copies, rollout, scaling, staffing
+from roost_scheduler.core.models import catalog, copies, reports, rollout, scaling, staffing
 from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.servers import pools, replicas
 from roost_scheduler.core.traffic import gateways
@@ -28,7 +28,7 @@ FAULTS = {
         "copy.failures or copies.detach(state, copy)",
     ),
     "memory is not released": (copies.forget, "ledger.release(state, copy)", "pass"),
-    "a stale report is accepted": (copies.on_report, " or report.ticket not in (None, copy.ticket)", ""),
+    "a stale report is accepted": (reports.on_report, " or report.ticket not in (None, copy.ticket)", ""),
     "a stream that was replaced is listened to": (replicas.in_session, " and replica.session == session", ""),
     "a delete is not stored": (
         catalog.delete,
@@ -48,7 +48,7 @@ FAULTS = {
     "a load starts before its room is clear": (copies.place, "replica.room.covers(copy.booking)", "True"),
     "a copy is unloaded before the gateways drop it": (gateways.publish, "min(reached,", "max(reached,"),
     "an equal is evicted": (staffing._with_clearings, "occupant.standing < power", "occupant.standing <= power"),
-    "two copies of a version differ": (copies._on_loaded, "not version.has(report.content)", "False"),
+    "two copies of a version differ": (reports._on_loaded, "not version.has(report.content)", "False"),
     "a planner outlives its model": (scaling.tend, "state.unwatched.pop(model.name, None)", "pass"),
     "a worker is replaced before its lease lapses": (workers.lose_touch, "worker.lease + ", ""),
     "a job starts again before its last workers have gone": (

@@ -7,7 +7,7 @@ from roost_scheduler.core import commands, events, recovery, routes
 from roost_scheduler.core.jobs import catalog as jobs
 from roost_scheduler.core.jobs import runs, workers
 from roost_scheduler.core.jobs.objects import Seat
-from roost_scheduler.core.models import catalog, content, copies, moves, rollout, scaling
+from roost_scheduler.core.models import catalog, content, copies, moves, reports, rollout, scaling
 from roost_scheduler.core.models.objects import Copy
 from roost_scheduler.core.outcome import Applied, Outcome
 from roost_scheduler.core.placement import ledger
@@ -119,7 +119,7 @@ def _from_agent(state: State, event: events.SessionEvent) -> None:
     match event:
         case events.Reported():
             for report in event.reports:
-                copies.on_report(state, replica, report)
+                reports.on_report(state, replica, report)
             content.move_on(state)
             for worker_report in event.workers:
                 workers.on_report(state, replica, worker_report)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Condition, Holding
-from roost_scheduler.core.models import catalog, copies
+from roost_scheduler.core.models import catalog, copies, reports
 from roost_scheduler.core.models.objects import Version
 from roost_scheduler.core.records import NO_USER_ERA
 from roost_scheduler.core.servers.objects import Replica
@@ -26,7 +26,7 @@ def take_stock(state: State, replica: Replica, holdings: Iterable[Holding], *, t
                 _renumber(state, holding)
         known = _known_version(state, holding)
         version = known or copies.stray(holding.definition, holding.version)
-        copy = copies.take_over(state, version, replica, holding)
+        copy = reports.take_over(state, version, replica, holding)
         if not known or known not in state.models[known.name].versions:
             copies.retire(state, copy)
         elif trusted and not version.retired and (model := state.models[version.name]).era < state.era:

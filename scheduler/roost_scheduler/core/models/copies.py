@@ -1,8 +1,6 @@
 """The life of one copy: from the order to load it until its replica is rid of it."""
 
-from roost_common import limits
-from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
-from roost_scheduler.core.events import Condition, Holding, Report
+from roost_scheduler.core.definitions import Kind, ModelDefinition
 from roost_scheduler.core.models import caches
 from roost_scheduler.core.models.objects import (
     FAILED,
@@ -17,8 +15,8 @@ from roost_scheduler.core.models.objects import (
 )
 from roost_scheduler.core.outcome import Order
 from roost_scheduler.core.placement import ledger
-from roost_scheduler.core.placement.resources import Room, booking_in, booking_on, copy_demand
-from roost_scheduler.core.routes import Address, Endpoint
+from roost_scheduler.core.placement.resources import Room, booking_in, copy_demand
+from roost_scheduler.core.routes import Endpoint
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 from roost_scheduler.core.timers import backoff
@@ -26,21 +24,18 @@ from roost_scheduler.core.timers import backoff
 LOAD_PATIENCE = 600
 RETRY_CAP = 30
 REQUEST_PATIENCE = 30
-# A crash takes other models down too, so it is retried more rarely, and forgiven only after a long run.
-CRASH_CAP = 300
 ROOM_CHECK_SECONDS = 5
-SHELTER_SECONDS = 0.25
 
 
 def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
     """Books a copy in `room`, which the replica has or will have. The load starts when the room is really there."""
-    copy = replica.copies.get(version.key) or _add(state, version, replica)
+    copy = replica.copies.get(version.key) or add(state, version, replica)
     ledger.book(state, copy, booking_in(room, version.demand, replica.profile), version.standing)
     copy.sheltered, copy.successor = version.pageable, None
     if replica.room.covers(copy.booking):
         load(state, copy)
     else:
-        _enter(state, copy, RESERVED)
+        enter(state, copy, RESERVED)
         replica.promised[copy] = None
         state.timers.set(copy, state.now + ROOM_CHECK_SECONDS, _check_room)
     return copy
@@ -48,29 +43,12 @@ def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
 
 def load(state: State, copy: Copy) -> None:
     version = copy.version
-    _enter(state, copy, LOADING)
+    enter(state, copy, LOADING)
     copy.knew_content = version.content is not None
     copy.sized = 0 < version.size <= copy.booking.memory
     _order(state, copy, next(state.tickets))
-    _await_progress(state, copy)
+    await_progress(state, copy)
     state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {copy.replica.id}")
-
-
-def take_over(state: State, version: Version, replica: Replica, holding: Holding) -> Copy:
-    """Enters in the ledger a copy that an agent already holds."""
-    copy = _add(state, version, replica)
-    copy.ticket = holding.ticket
-    ledger.book(state, copy, booking_on(holding.gpus, version.demand, replica.profile), version.standing)
-    _enter(state, copy, LOADED if holding.condition is Condition.LOADED else LOADING)
-    _locate(copy, holding.ports)
-    version.content = version.content or holding.content
-    _measure(state, copy, holding.memory)
-    if holding.condition is Condition.UNLOADING:
-        unload(state, copy)
-    elif holding.condition is Condition.LOADING:
-        _await_progress(state, copy)
-    state.revisit(version)
-    return copy
 
 
 def rebook(state: State, version: Version) -> None:
@@ -91,7 +69,7 @@ def retire(state: State, copy: Copy) -> None:
     if copy.phase in (FAILED, RESERVED):
         forget(state, copy)
     elif copy.phase is LOADED and state.routing.gateways:
-        _enter(state, copy, WITHDRAWN)
+        enter(state, copy, WITHDRAWN)
         state.routing.unpublished.append(copy)
     elif copy.phase in (LOADED, LOADING):
         unload(state, copy)
@@ -110,11 +88,11 @@ def let_requests_end(state: State, copy: Copy) -> None:
 
 
 def unload(state: State, copy: Copy, *, cache: bool = True) -> None:
-    _enter(state, copy, UNLOADING)
+    enter(state, copy, UNLOADING)
     copy.ticket, copy.unloads_sent = next(state.tickets), 0
     version = copy.version
     copy.to_cache = cache and not copy.failures and caches.is_worth_keeping(version)
-    _send_unload(state, copy)
+    send_unload(state, copy)
     state.announce(copy.version)
 
 
@@ -128,100 +106,8 @@ def forget(state: State, copy: Copy) -> None:
 
 def detach(state: State, copy: Copy) -> None:
     """Parts a copy from its version. Enough by itself when the replica's whole ledger goes."""
-    _enter(state, copy, FAILED)
+    enter(state, copy, FAILED)
     copy.version.copies.remove(copy)
-
-
-def on_report(state: State, replica: Replica, report: Report) -> None:
-    """Acts on a report only if it answers the latest order, so that a late or repeated one does nothing."""
-    copy = replica.copies.get((report.model, report.version))
-    if report.ticket is None and report.condition is Condition.LOADED and (copy is None or copy.phase is FAILED):
-        _unload_latecomer(state, replica, report, copy)
-    if copy is None or report.ticket not in (None, copy.ticket):
-        return
-    if copy.phase is LOADING:
-        _on_load_report(state, copy, report)
-    elif copy.phase is UNLOADING:
-        _on_unload_report(state, copy, report)
-    elif copy.phase in (LOADED, WITHDRAWN) and report.ticket is not None:
-        _on_loss_report(state, copy, report)
-
-
-def _on_load_report(state: State, copy: Copy, report: Report) -> None:
-    match report.condition:
-        case Condition.LOADING:
-            _await_progress(state, copy)
-            return
-        case Condition.LOADED:
-            _on_loaded(state, copy, report)
-        case Condition.NEEDS_ROOM:
-            _on_estimate(state, copy, report.memory)
-        case Condition.FAILED | Condition.CONTENT_GONE:
-            _on_failed(state, copy, report)
-        case Condition.LOST:
-            forget(state, copy)
-    state.revisit(copy.version)
-
-
-def _on_loaded(state: State, copy: Copy, report: Report) -> None:
-    version = copy.version
-    if not version.has(report.content):
-        if copy.knew_content:
-            _count_failure(state, copy, "the agent loaded other content than it was told to")
-        # Otherwise two first loads raced with a change at the source. This one is done again, with the winner's.
-        unload(state, copy, cache=False)
-        return
-    version.content = version.content or report.content
-    _enter(state, copy, LOADED)
-    copy.failures, copy.error, copy.details = 0, "", ""
-    _locate(copy, report.ports)
-    _measure(state, copy, report.memory)
-    if copy.sheltered:
-        state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
-
-
-def _on_failed(state: State, copy: Copy, report: Report) -> None:
-    version = copy.version
-    _count_failure(state, copy, report.error or "the agent gave no reason", report.details)
-    _rest(state, copy)
-    if report.requirements:
-        version.learned = report.requirements
-        rebook(state, version)
-    if report.condition is Condition.CONTENT_GONE and copy.knew_content:
-        state.orphaned[version] = None
-
-
-def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
-    version = copy.version
-    if copy.sized or not estimate:
-        _count_failure(state, copy, "the agent asked for more memory than its own estimate")
-        _rest(state, copy)
-        return
-    forget(state, copy)
-    caches.kept(state, version, copy.replica)
-    if not version.size:
-        version.size = estimate
-        # Copies that are loading elsewhere will get the same answer, and must not be booked where it does not fit.
-        version.demand = copy_demand(version.definition, version.adopted_on, estimate, version.learned)
-
-
-def _locate(copy: Copy, ports: tuple[int, int] | None) -> None:
-    own = copy.replica.profile.address
-    copy.address = Address(own.host, *ports) if ports else own
-
-
-def _measure(state: State, copy: Copy, memory: int) -> None:
-    """The first measurement replaces the estimate, and the largest stands."""
-    version = copy.version
-    memory = min(memory, copy.replica.profile.memory)
-    if memory and (not version.measured or memory > version.size):
-        version.size, version.measured = memory, True
-        rebook(state, version)
-
-
-def _end_shelter(state: State, copy: Copy) -> None:
-    copy.sheltered = False
-    ledger.room_freed(state, copy.replica)
 
 
 def _check_room(state: State, copy: Copy) -> None:
@@ -232,58 +118,17 @@ def _check_room(state: State, copy: Copy) -> None:
         state.revisit(copy.version)
 
 
-def _on_unload_report(state: State, copy: Copy, report: Report) -> None:
-    version = copy.version
-    if report.condition is Condition.UNLOADED:
-        _rest(state, copy)
-        if copy.to_cache:
-            caches.kept(state, version, copy.replica)
-    elif report.condition is Condition.UNLOAD_FAILED and not copy.unload_refused:
-        copy.unload_refused = True
-        if not copy.failures:
-            copy.error = report.error
-        state.timers.set(copy, state.now + backoff(copy.unloads_sent, RETRY_CAP), _send_unload)
-        message = f"version {version.number} on {copy.replica.id}: {report.error}"
-        state.note(Kind.MODEL, version.name, "UnloadFailed", message, warning=True)
-    state.revisit(version)
-
-
-def _on_loss_report(state: State, copy: Copy, report: Report) -> None:
-    version = copy.version
-    if report.condition is Condition.LOST:
-        forget(state, copy)
-        message = f"version {version.number} on {copy.replica.id}: {report.error or 'its server stopped'}"
-        state.note(Kind.MODEL, version.name, "CopyLost", message)
-    elif report.condition is Condition.FAILED:
-        version.crashes = 1 if state.now - copy.since > CRASH_CAP else version.crashes + 1
-        _count_failure(state, copy, report.error or "it crashed its server", report.details)
-        version.retry_at = state.now + backoff(version.crashes, CRASH_CAP)
-        _rest(state, copy)
-    state.revisit(version)
-
-
-def _unload_latecomer(state: State, replica: Replica, report: Report, copy: Copy | None) -> None:
-    """Seldon's agents can finish a load after answering its unload, so an unexpected copy may be real."""
-    if copy is None:
-        known = report.model in state.models or report.model in state.tombstones
-        if not known or len(replica.copies) >= limits.COPIES_PER_REPLICA:
-            return
-        copy = _add(state, stray(ModelDefinition(report.model, Spec(b"")), report.version), replica)
-    ledger.book(state, copy, booking_on((), copy.version.demand, replica.profile), copy.version.standing)
-    unload(state, copy)
-
-
-def _await_progress(state: State, copy: Copy) -> None:
+def await_progress(state: State, copy: Copy) -> None:
     state.timers.set(copy, state.now + LOAD_PATIENCE, _give_up_load)
 
 
 def _give_up_load(state: State, copy: Copy) -> None:
-    _count_failure(state, copy, f"the load made no progress for {LOAD_PATIENCE // 60} minutes")
+    count_failure(state, copy, f"the load made no progress for {LOAD_PATIENCE // 60} minutes")
     unload(state, copy)
     state.revisit(copy.version)
 
 
-def _count_failure(state: State, copy: Copy, error: str, details: str = "") -> None:
+def count_failure(state: State, copy: Copy, error: str, details: str = "") -> None:
     version = copy.version
     copy.failures += 1
     copy.error, copy.details = error, details
@@ -292,23 +137,14 @@ def _count_failure(state: State, copy: Copy, error: str, details: str = "") -> N
     state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
 
 
-def _rest(state: State, copy: Copy) -> None:
-    """Nothing of the copy is left on its replica. Its failures are worth keeping while its version is wanted."""
-    if copy.failures and not copy.version.retired:
-        ledger.release(state, copy)
-        _enter(state, copy, FAILED)
-    else:
-        forget(state, copy)
-
-
-def _send_unload(state: State, copy: Copy) -> None:
+def send_unload(state: State, copy: Copy) -> None:
     copy.unloads_sent += 1
     copy.unload_refused = False
     _order(state, copy, copy.ticket)
-    state.timers.set(copy, state.now + RETRY_CAP, _send_unload)
+    state.timers.set(copy, state.now + RETRY_CAP, send_unload)
 
 
-def _add(state: State, version: Version, replica: Replica) -> Copy:
+def add(state: State, version: Version, replica: Replica) -> Copy:
     weight, address = version.definition.weight, replica.profile.address
     copy = Copy(replica=replica, version=version, phase=FAILED, since=state.now, address=address, weight=weight)
     replica.copies[version.key] = copy
@@ -317,7 +153,7 @@ def _add(state: State, version: Version, replica: Replica) -> Copy:
     return copy
 
 
-def _enter(state: State, copy: Copy, phase: Phase) -> None:
+def enter(state: State, copy: Copy, phase: Phase) -> None:
     """Whatever the copy waited for in its last phase, it waits for no longer."""
     if copy.phase is WITHDRAWN and state.routing.finishing.get(endpoint := _endpoint(copy)) is copy:
         del state.routing.finishing[endpoint]

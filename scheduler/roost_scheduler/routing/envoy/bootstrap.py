@@ -2,7 +2,8 @@
 
 import importlib.metadata
 import json
-import secrets
+import socket
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,9 @@ class Settings:
 
 
 def bootstrap(settings: Settings) -> Json:
-    name, version = f"gateway-{secrets.token_hex(4)}", importlib.metadata.version("roost")
+    # The same after a restart, or the scheduler would go on waiting for the gateway that this one replaces.
+    name = f"gateway-{zlib.crc32(f'{socket.gethostname()} {settings.listen}'.encode()):08x}"
+    version = importlib.metadata.version("roost")
     return {
         "node": {"id": name, "cluster": "roost"},
         "dynamic_resources": {"ads_config": _discovery(settings, name)},
