@@ -1,12 +1,24 @@
 import gzip
+import subprocess
 
 import pytest
 
+from roost_agent.backends.mlserver.environment import mlserver_python
 from tests.placement.rig import MIB, model
 from tests.support.models import python_model, trained
 from tests.support.waiting import until
 
 LEFT = {"side": "left"}
+GROWS_A_SHARED_TABLE_ONCE = """
+import sys
+
+class Model:
+    def __getstate__(self):
+        return 1
+
+    def __setstate__(self, state):
+        sys.table = getattr(sys, "table", None) or bytearray(2**21)
+"""
 
 
 def booked(cluster, name):
@@ -19,6 +31,13 @@ def test_the_first_small_model_of_a_kind_does_not_pay_for_its_library(cluster, k
     [measured] = [entry["memory"] for entry in cluster.agents[0].events("loaded") if entry["copy"] == f"{kind}_1"]
     assert 0 < measured < MIB
     assert booked(cluster, kind) == 1
+
+
+def test_what_the_server_happens_to_keep_during_a_small_models_load_is_not_charged_to_it(cluster, tmp_path):
+    (tmp_path / "tables.py").write_text(GROWS_A_SHARED_TABLE_ONCE)
+    pickling = "import joblib, tables; joblib.dump(tables.Model(), 'model.joblib')"
+    subprocess.run([mlserver_python(), "-Bc", pickling], cwd=tmp_path, check=True)
+    assert cluster.serve(model("unlucky", tmp_path, "sklearn", memoryBytes=MIB)).bookedMemoryBytes == MIB
 
 
 def test_a_burst_of_models_that_state_no_memory_cannot_overbook(cluster, tmp_path):

@@ -19,6 +19,8 @@ from .modules import OwnModules
 
 _ERROR_LENGTH = 1500  # An error travels in gRPC metadata, which has little room.
 _MEASURED = ".measured"  # In a copy's folder: a line for each process that holds the copy.
+_DOUBTFUL_SIZES = range(2**17, 2**24)
+_PLAUSIBLE_GROWTH = 4
 
 
 def model(settings: ModelSettings) -> MLModel:
@@ -104,8 +106,9 @@ def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) ->
             with _errors_named(), meter.measuring():
                 if not await scope.run(super().load()):
                     raise ValueError("the model's load() did not return True")
+            size = await _checked(meter.size, implementation, self.settings, scope)
             with contextlib.suppress(OSError), measured.open("a") as note:
-                print(meter.size, file=note)
+                print(size, file=note)
             return True
 
         async def predict(self, *arguments: Any, **options: Any) -> Any:
@@ -128,6 +131,23 @@ def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) ->
 
     Scoped.__name__ = Scoped.__qualname__ = implementation.__name__
     return Scoped
+
+
+async def _checked(size: int, implementation: Any, settings: ModelSettings, scope: _Scope) -> int:
+    """Now and then a table that the whole process shares doubles during a load, and dwarfs a small model.
+
+    So a size that the model's file does not explain is measured again, if the code is MLServer's and safe to repeat.
+    """
+    if not (implementation.__module__.startswith("mlserver_") and size in _DOUBTFUL_SIZES):
+        return size
+    with contextlib.suppress(Exception):
+        file = Path(settings.parameters.uri)
+        if size > _PLAUSIBLE_GROWTH * file.stat().st_size:
+            meter, twin = Meter(file.parent), implementation(settings)
+            with meter.measuring():
+                await scope.run(twin.load())
+            return min(size, meter.size or size)
+    return size
 
 
 def _find_class(path: str) -> Any:
