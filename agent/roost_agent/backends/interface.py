@@ -107,6 +107,9 @@ class Driver(Protocol):
     def content(self, assignment: Assignment, folder: Path) -> Path:
         """The part of a copy's folder that the server will load."""
 
+    def loads_without_pausing(self, folder: Path) -> bool:
+        """Whether the server sees this load through before it starts another, so that the next may be sent now."""
+
     def activity(self) -> Activity:
         """What the server is doing, or was doing when it died."""
 

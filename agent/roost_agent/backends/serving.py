@@ -21,7 +21,7 @@ from roost_proto import scheduler_pb2
 
 _CALLS_AT_ONCE = 4
 _UNLOAD_SECONDS = 10
-_LOAD_TURN_SECONDS = 5  # A load that takes longer holds up no other, at the price of a measurement if one starts.
+_TURN_SECONDS = 5  # A load that takes longer holds up no other, at the price of a measurement if one starts.
 
 
 class ServingBackend:
@@ -111,9 +111,13 @@ class ServingBackend:
         self._store.publish(assignment)
 
     async def _load_into(self, server: Server, copy: CopyId, progress: Progress) -> Residence:
+        folder = self._store.folder(copy)
+
         async def load() -> Residence:
-            async with brief_turn(server.load_turn, _LOAD_TURN_SECONDS):
-                await server.connection().load(copy, self._store.folder(copy))
+            async with brief_turn(
+                server.load_turn, 0 if server.driver.loads_without_pausing(folder) else _TURN_SECONDS
+            ):
+                await server.connection().load(copy, folder)
             return self._residence(server, copy)
 
         await server.available()

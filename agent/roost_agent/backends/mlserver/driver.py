@@ -54,6 +54,9 @@ class MLServerDriver:
     def content(self, assignment: Assignment, folder: Path) -> Path:
         return model_settings.content_folder(folder / ARTIFACT, assignment.model.modelSpec)
 
+    def loads_without_pausing(self, folder: Path) -> bool:
+        return model_settings.is_of_a_known_kind(folder)
+
     def activity(self) -> Activity:
         try:
             running, _, busy = self._activity_file.read_text(errors="replace").partition("\n")[0].partition("|")

@@ -45,6 +45,11 @@ def write(assignment: Assignment, folder: Path) -> None:
     (folder / _HIDDEN_SETTINGS).write_text(json.dumps(settings))
 
 
+def is_of_a_known_kind(folder: Path) -> bool:
+    implementation = json.loads((folder / _HIDDEN_SETTINGS).read_bytes())["parameters"]["roost"]["implementation"]
+    return any(kind.implementation == implementation for kind in _KINDS.values())
+
+
 @contextlib.contextmanager
 def visible(folder: Path) -> Iterator[None]:
     """Shows MLServer a copy's settings for as long as its load takes.
