@@ -22,8 +22,9 @@ from roost_common import limits, transport
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 from roost_common.folders import claim
-from roost_proto import control_pb2, link_pb2, scheduler_pb2, seldon_agent_pb2
+from roost_proto import artifacts_pb2, control_pb2, link_pb2, scheduler_pb2, seldon_agent_pb2
 from roost_scheduler.api.access import RequireToken, ensure_token
+from roost_scheduler.api.artifact_service import ArtifactService
 from roost_scheduler.api.binding import bind
 from roost_scheduler.api.control_service import ControlService
 from roost_scheduler.api.link_service import LinkService
@@ -43,6 +44,7 @@ SERVICES = {
     seldon_agent_pb2.DESCRIPTOR.services_by_name["AgentService"]: SeldonAgentService,
     control_pb2.DESCRIPTOR.services_by_name["Control"]: ControlService,
     link_pb2.DESCRIPTOR.services_by_name["Agents"]: LinkService,
+    artifacts_pb2.DESCRIPTOR.services_by_name["Artifacts"]: ArtifactService,
 }
 _SERVICE_NAMES = [descriptor.full_name for descriptor in SERVICES]
 

@@ -18,6 +18,7 @@ from roost_scheduler.api import (
     refreshes,
     servers,
     statuses,
+    uploads,
     validation,
 )
 from roost_scheduler.api.batches import Item
@@ -49,6 +50,7 @@ class ControlService:
             event = events.Apply(tuple(_definitions(request)), request.rerun)
             if request.dry_run:
                 return _dry_run(self._engine.state, event)
+            uploads.of(self._engine).require(event.definitions)
             results = await self._engine.submit(event)
         except Rejected as rejection:
             if rejection.position is not None:

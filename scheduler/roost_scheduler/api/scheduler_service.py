@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
-from roost_scheduler.api import experiments, models, servers, statuses, validation
+from roost_scheduler.api import experiments, models, servers, statuses, uploads, validation
 from roost_scheduler.api.feeds import Feed, Trace
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Apply, Delete
@@ -23,7 +23,9 @@ class SchedulerService:
         self._version = version("roost")
 
     async def LoadModel(self, request: pb.LoadModelRequest) -> pb.LoadModelResponse:
-        await self._engine.submit(Apply((models.checked_definition(request.model),)))
+        definitions = (models.checked_definition(request.model),)
+        uploads.of(self._engine).require(definitions)
+        await self._engine.submit(Apply(definitions))
         return pb.LoadModelResponse()
 
     async def UnloadModel(self, request: pb.UnloadModelRequest) -> pb.UnloadModelResponse:
