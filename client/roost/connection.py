@@ -20,6 +20,10 @@ Code = grpc.StatusCode
 
 CALL_SECONDS = 120
 _RECONNECT_SECONDS = 0.25
+# What a standby answers. While there is one, a call waits this long for some scheduler to lead.
+_STANDS_BY = "it stands by"
+_TAKEOVER_SECONDS = 5
+_TAKEOVER_POLL_SECONDS = 0.05
 # Despite its name, this is how long a connection may take to open. The default is 20 s.
 _OPTIONS = (*transport.CHANNEL_OPTIONS, ("grpc.min_reconnect_backoff_ms", 5000))
 _ERRORS: dict[grpc.StatusCode, type[RoostError]] = {
@@ -78,7 +82,7 @@ class Connection:
 
     def call(self, method: Method[T], request: object) -> T:
         """For a request that is safe to send twice."""
-        return self._on_any(lambda stubs: method(stubs)(request, metadata=self._metadata, timeout=CALL_SECONDS))
+        return self._on_leader(lambda stubs: method(stubs)(request, metadata=self._metadata, timeout=CALL_SECONDS))
 
     def call_once(self, method: Method[T], request: object) -> T:
         """Finds a scheduler that answers, and sends the request to it alone."""
@@ -96,7 +100,7 @@ class Connection:
             call = method(stubs)(request, metadata=self._metadata, timeout=timeout)
             return call, next(call, None)
 
-        call, first = self._on_any(start)
+        call, first = self._on_leader(start, timeout)
         try:
             if first is not None:
                 yield first
@@ -119,6 +123,18 @@ class Connection:
                 if deadline.left is not None and deadline.left <= _RECONNECT_SECONDS:
                     raise TimedOut(str(error)) from error
             time.sleep(_RECONNECT_SECONDS)
+
+    def _on_leader(self, attempt: Callable[[Stubs], T], timeout: float | None = None) -> T:
+        deadline = None
+        while True:
+            try:
+                return self._on_any(attempt)
+            except Unavailable as error:
+                # Counted from now, since a frozen leader may have taken up seconds already.
+                deadline = deadline or Deadline(min(_TAKEOVER_SECONDS, math.inf if timeout is None else timeout))
+                if _STANDS_BY not in str(error) or not deadline.left:
+                    raise
+            time.sleep(_TAKEOVER_POLL_SECONDS)
 
     def _on_any(self, attempt: Callable[[Stubs], T], addresses: list[HostPort] | None = None) -> T:
         problems = []
