@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from tests.support.jobs import JobCluster, job
+from tests.support.waiting import PATIENCE
 
 IDLE_SECONDS = 0.05
 
@@ -20,7 +21,7 @@ def milliseconds_to_start(cluster: JobCluster, workers: int) -> float:
     time.sleep(IDLE_SECONDS)
     submitted = time.time_ns()
     applied = cluster.client.apply(job("timed", ["date", "+%s%N"], workers=workers))
-    cluster.client.wait(applied)
+    cluster.client.wait(applied, timeout=PATIENCE)
     started = max(int(lines[0]) for lines in cluster.output("timed").values())
     cluster.client.delete("job", "timed")
     cluster.client.wait_deleted("job", "timed")

@@ -152,7 +152,9 @@ def test_a_running_job_with_a_ttl_is_suspended_outlives_the_ttl_and_resumes_and_
     cluster.reaches(gang.name, "Suspended", active=0)
     assert not gang.alive()
     # This one needs all the room, and has the same TTL.
-    cluster.client.apply_and_wait(job("clock", ["true"], workers=2, cpus=2, ttlSecondsAfterFinished=1))
+    cluster.client.apply_and_wait(
+        job("clock", ["true"], workers=2, cpus=2, ttlSecondsAfterFinished=1), timeout=PATIENCE
+    )
     until(lambda: not cluster.has("clock"), "a whole TTL has passed")
     assert cluster.client.job(gang.name).state == "Suspended"
 

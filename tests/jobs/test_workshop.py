@@ -10,7 +10,7 @@ import pytest
 import roost
 from roost_agent.workers import Workshop, WorkshopSettings, lease
 from roost_agent.workers.guard.folder import WorkerFolder
-from roost_agent.workers.guard.lease import LeaseFile
+from roost_agent.workers.guard.lease import LeaseFile, now
 from roost_agent.workers.guard.output import SEGMENT_BYTES
 from roost_agent.workers.worker import Worker
 from roost_proto import link_pb2
@@ -150,6 +150,13 @@ async def test_a_worker_stops_when_its_lease_lapses_and_no_other_starts(tmp_path
         bench.start(["touch", str(tmp_path / "ran")], worker=2)
         assert (await bench.ended(2))[0] == "LOST"
         assert not (tmp_path / "ran").exists()
+
+
+async def test_the_lease_is_renewed_while_the_agent_is_connected(bench):
+    bench.start(["sleep", "100"])
+    file = LeaseFile(bench.folder)
+    first_deadline = now() + file.seconds_left()
+    await eventually(lambda: now() + file.seconds_left() > first_deadline + 0.2, "the deadline moves on")
 
 
 def test_an_agent_that_was_frozen_renews_no_lease_until_a_dead_stream_would_have_shown(tmp_path, monkeypatch):
