@@ -3,7 +3,7 @@ BIN := .venv/bin
 PROTO_OUT ?= proto
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test test-slow test-all soak programs lint proto proto-check pin
+.PHONY: install demo test test-slow test-all soak bench programs lint proto proto-check pin
 
 install: .venv/installed
 
@@ -36,6 +36,9 @@ programs: .tools/installed
 		docker-compose grpcurl postgresql seaweedfs
 	$(BIN)/python -m venv .tools/torch && .tools/torch/bin/pip install --quiet torch==2.13.0
 	touch $@
+
+bench: install
+	for each in protocol scale startup gateway wake jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: install proto-check
 	$(BIN)/ruff check .
