@@ -30,7 +30,7 @@ from roost_scheduler.store.database import StoreError
 from roost_scheduler.store.store import Store
 from roost_scheduler.wakes import Wakes
 
-BATCH_SECONDS = 0.02
+BATCH_SECONDS = 0.01
 # While events keep arriving together, a batch waits this long for company, and they share one commit.
 LINGER_SECONDS = 0.002
 PULSE_SECONDS = 0.5
@@ -241,7 +241,8 @@ class Engine:
         now = self._now()
         self._deadline = deadline
         if self._inbox or (deadline is not None and deadline <= now):
-            self._busy_until = 0
+            # A call takes several turns of the loop. With a batch in every turn, each would wait for that many.
+            self._busy_until = now + LINGER_SECONDS
             self._schedule_batch()
             return
         self._busy_until = now + LINGER_SECONDS if crowded else 0
