@@ -29,3 +29,14 @@ StateDir = Annotated[
     typer.Option("--state-dir", envvar="ROOST_STATE_DIR", metavar="DIR", help="The scheduler's state and token."),
 ]
 Logging = Annotated[LogLevel, typer.Option("--log-level", envvar="ROOST_LOG_LEVEL", help="The least level logged.")]
+TlsCa = Annotated[
+    Path | None,
+    typer.Option("--tls-ca", envvar="ROOST_TLS_CA", metavar="FILE", help="Use TLS, and trust what this root signed."),
+]
+TlsCert = Annotated[
+    Path | None,
+    typer.Option("--tls-cert", envvar="ROOST_TLS_CERT", metavar="FILE", help="The certificate to show, in PEM."),
+]
+TlsKey = Annotated[
+    Path | None, typer.Option("--tls-key", envvar="ROOST_TLS_KEY", metavar="FILE", help="That certificate's key.")
+]
