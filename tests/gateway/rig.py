@@ -157,12 +157,12 @@ class Reply(NamedTuple):
 
 
 class Gateway:
-    """`roost gateway` with three workers, and a connection to each for each protocol."""
+    """`roost gateway` with three threads, and a connection to each for each protocol."""
 
     def __init__(self, core, folder, scheduler=None):
         self.core, self.port = core, free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.flags = ["--listen", self.address, "--scheduler", scheduler or core.address, "--workers", 3]
+        self.flags = ["--listen", self.address, "--scheduler", scheduler or core.address, "--threads", 3]
         self.log = folder / f"gateway-{self.port}.log"
 
     def start(self):

@@ -45,7 +45,7 @@ async def forget_traffic(core):
     core.events.clear()
 
 
-async def test_once_a_change_is_acknowledged_every_worker_follows_it(core, gateway):
+async def test_once_a_change_is_acknowledged_every_thread_follows_it(core, gateway):
     for version in range(1, 26):
         async with Replica() as new_replica:
             await core.routed({"iris": route("iris", new_replica, version=version)})

@@ -132,7 +132,7 @@ async def test_no_path_reaches_a_servers_other_calls(core, gateway, first):
         "http://x/v2/repository/index",
         SERVICE + "RepositoryModelUnload",
         "/metrics",
-        "/worker/0",
+        "/thread/0",
         "/desk/yes",
     ]
     forged = ["seldon-model: iris", "x-roost-shard: 0", "x-original-url: /v2/repository/index"]

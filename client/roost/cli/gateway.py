@@ -19,9 +19,9 @@ def gateway(
     scheduler: options.Scheduler = DEFAULT_SCHEDULER,
     token: options.Token = None,
     state_dir: options.StateDir = None,
-    workers: Annotated[
+    threads: Annotated[
         int | None,
-        typer.Option(envvar="ROOST_WORKERS", min=1, max=256, help="Envoy's threads. By default, one for each core."),
+        typer.Option(envvar="ROOST_THREADS", min=1, max=256, help="Envoy's threads. By default, one for each core."),
     ] = None,
     write_bootstrap: Annotated[
         Path | None,
@@ -43,4 +43,4 @@ def gateway(
     if write_bootstrap:
         process.write_bootstrap(write_bootstrap, address, schedulers, find_token(token, state_dir))
     else:
-        process.run(address, schedulers, lambda: find_token(token, state_dir), workers)
+        process.run(address, schedulers, lambda: find_token(token, state_dir), threads)

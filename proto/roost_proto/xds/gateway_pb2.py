@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1droost_proto/xds/gateway.proto\x12\x08roost.v1\"\n\n\x08Greeting\"\x1a\n\x08RollCall\x12\x0e\n\x06number\x18\x01 \x01(\x04\"{\n\x0cWorkerReport\x12\x11\n\troll_call\x18\x01 \x01(\x04\x12\x0e\n\x06worker\x18\x02 \x01(\r\x12\x0f\n\x07workers\x18\x03 \x01(\r\x12)\n\x07traffic\x18\x04 \x03(\x0b\x32\x18.roost.v1.VersionTraffic\x12\x0c\n\x04held\x18\x05 \x03(\t\"m\n\x0eVersionTraffic\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x10\n\x08\x61nswered\x18\x03 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r\x12\x19\n\x11\x62usy_milliseconds\x18\x05 \x01(\x04\"\x1b\n\x0bWakeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\tWakeReply\x12\x0f\n\x05route\x18\x01 \x01(\tH\x00\x12\x10\n\x06reason\x18\x02 \x01(\tH\x00\x42\t\n\x07outcome2\xa5\x01\n\x08Gateways\x12/\n\x05Greet\x12\x12.roost.v1.Greeting\x1a\x12.roost.v1.Greeting\x12\x34\n\x06\x41ttend\x12\x16.roost.v1.WorkerReport\x1a\x12.roost.v1.RollCall\x12\x32\n\x04Wake\x12\x15.roost.v1.WakeRequest\x1a\x13.roost.v1.WakeReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1droost_proto/xds/gateway.proto\x12\x08roost.v1\"\n\n\x08Greeting\"\x1a\n\x08RollCall\x12\x0e\n\x06number\x18\x01 \x01(\x04\"{\n\x0cThreadReport\x12\x11\n\troll_call\x18\x01 \x01(\x04\x12\x0e\n\x06thread\x18\x02 \x01(\r\x12\x0f\n\x07threads\x18\x03 \x01(\r\x12)\n\x07traffic\x18\x04 \x03(\x0b\x32\x18.roost.v1.VersionTraffic\x12\x0c\n\x04held\x18\x05 \x03(\t\"m\n\x0eVersionTraffic\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x10\n\x08\x61nswered\x18\x03 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\r\x12\x19\n\x11\x62usy_milliseconds\x18\x05 \x01(\x04\"\x1b\n\x0bWakeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\tWakeReply\x12\x0f\n\x05route\x18\x01 \x01(\tH\x00\x12\x10\n\x06reason\x18\x02 \x01(\tH\x00\x42\t\n\x07outcome2\xa5\x01\n\x08Gateways\x12/\n\x05Greet\x12\x12.roost.v1.Greeting\x1a\x12.roost.v1.Greeting\x12\x34\n\x06\x41ttend\x12\x16.roost.v1.ThreadReport\x1a\x12.roost.v1.RollCall\x12\x32\n\x04Wake\x12\x15.roost.v1.WakeRequest\x1a\x13.roost.v1.WakeReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GREETING']._serialized_end=53
   _globals['_ROLLCALL']._serialized_start=55
   _globals['_ROLLCALL']._serialized_end=81
-  _globals['_WORKERREPORT']._serialized_start=83
-  _globals['_WORKERREPORT']._serialized_end=206
+  _globals['_THREADREPORT']._serialized_start=83
+  _globals['_THREADREPORT']._serialized_end=206
   _globals['_VERSIONTRAFFIC']._serialized_start=208
   _globals['_VERSIONTRAFFIC']._serialized_end=317
   _globals['_WAKEREQUEST']._serialized_start=319

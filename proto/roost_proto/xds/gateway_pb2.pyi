@@ -56,22 +56,22 @@ class RollCall(_message.Message):
 Global___RollCall: _TypeAlias = RollCall  # noqa: Y015
 
 @_typing.final
-class WorkerReport(_message.Message):
+class ThreadReport(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROLL_CALL_FIELD_NUMBER: _builtins.int
-    WORKER_FIELD_NUMBER: _builtins.int
-    WORKERS_FIELD_NUMBER: _builtins.int
+    THREAD_FIELD_NUMBER: _builtins.int
+    THREADS_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
     roll_call: _builtins.int
     """The one that this answers."""
-    worker: _builtins.int
-    workers: _builtins.int
+    thread: _builtins.int
+    threads: _builtins.int
     """How many the gateway has. Only one of them knows; the others say 0."""
     @_builtins.property
     def traffic(self) -> _containers.RepeatedCompositeFieldContainer[Global___VersionTraffic]:
-        """Since this worker's last report."""
+        """Since this thread's last report."""
 
     @_builtins.property
     def held(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -81,18 +81,18 @@ class WorkerReport(_message.Message):
         self,
         *,
         roll_call: _builtins.int = ...,
-        worker: _builtins.int = ...,
-        workers: _builtins.int = ...,
+        thread: _builtins.int = ...,
+        threads: _builtins.int = ...,
         traffic: _abc.Iterable[Global___VersionTraffic] | None = ...,
         held: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "roll_call", b"roll_call", "traffic", b"traffic", "worker", b"worker", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "roll_call", b"roll_call", "thread", b"thread", "threads", b"threads", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___WorkerReport: _TypeAlias = WorkerReport  # noqa: Y015
+Global___ThreadReport: _TypeAlias = ThreadReport  # noqa: Y015
 
 @_typing.final
 class VersionTraffic(_message.Message):

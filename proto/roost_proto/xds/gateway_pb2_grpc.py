@@ -41,7 +41,7 @@ class GatewaysStub:
                 _registered_method=True)
         self.Attend = channel.unary_unary(
                 '/roost.v1.Gateways/Attend',
-                request_serializer=roost__proto_dot_xds_dot_gateway__pb2.WorkerReport.SerializeToString,
+                request_serializer=roost__proto_dot_xds_dot_gateway__pb2.ThreadReport.SerializeToString,
                 response_deserializer=roost__proto_dot_xds_dot_gateway__pb2.RollCall.FromString,
                 _registered_method=True)
         self.Wake = channel.unary_unary(
@@ -62,7 +62,7 @@ class GatewaysServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Attend(self, request, context):
-        """Each of Envoy's worker threads keeps one of these open. The reply is the next roll call, to be answered at once.
+        """Each of Envoy's threads keeps one of these open. The reply is the next roll call, to be answered at once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -85,7 +85,7 @@ def add_GatewaysServicer_to_server(servicer, server):
             ),
             'Attend': grpc.unary_unary_rpc_method_handler(
                     servicer.Attend,
-                    request_deserializer=roost__proto_dot_xds_dot_gateway__pb2.WorkerReport.FromString,
+                    request_deserializer=roost__proto_dot_xds_dot_gateway__pb2.ThreadReport.FromString,
                     response_serializer=roost__proto_dot_xds_dot_gateway__pb2.RollCall.SerializeToString,
             ),
             'Wake': grpc.unary_unary_rpc_method_handler(
@@ -146,7 +146,7 @@ class Gateways:
             request,
             target,
             '/roost.v1.Gateways/Attend',
-            roost__proto_dot_xds_dot_gateway__pb2.WorkerReport.SerializeToString,
+            roost__proto_dot_xds_dot_gateway__pb2.ThreadReport.SerializeToString,
             roost__proto_dot_xds_dot_gateway__pb2.RollCall.FromString,
             options,
             channel_credentials,

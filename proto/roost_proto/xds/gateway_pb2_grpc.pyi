@@ -36,8 +36,8 @@ class GatewaysStub:
     def __new__(cls, channel: _aio.Channel) -> GatewaysAsyncStub: ...
     Greet: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.Greeting, _gateway_pb2.Greeting]
     """Answers at once. It lets a gateway try its token before it starts Envoy."""
-    Attend: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.WorkerReport, _gateway_pb2.RollCall]
-    """Each of Envoy's worker threads keeps one of these open. The reply is the next roll call, to be answered at once."""
+    Attend: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ThreadReport, _gateway_pb2.RollCall]
+    """Each of Envoy's threads keeps one of these open. The reply is the next roll call, to be answered at once."""
     Wake: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.WakeRequest, _gateway_pb2.WakeReply]
     """Returns once a sleeping model serves, or cannot."""
 
@@ -46,8 +46,8 @@ class GatewaysAsyncStub(GatewaysStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Greet: _aio.UnaryUnaryMultiCallable[_gateway_pb2.Greeting, _gateway_pb2.Greeting]  # type: ignore[assignment]
     """Answers at once. It lets a gateway try its token before it starts Envoy."""
-    Attend: _aio.UnaryUnaryMultiCallable[_gateway_pb2.WorkerReport, _gateway_pb2.RollCall]  # type: ignore[assignment]
-    """Each of Envoy's worker threads keeps one of these open. The reply is the next roll call, to be answered at once."""
+    Attend: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ThreadReport, _gateway_pb2.RollCall]  # type: ignore[assignment]
+    """Each of Envoy's threads keeps one of these open. The reply is the next roll call, to be answered at once."""
     Wake: _aio.UnaryUnaryMultiCallable[_gateway_pb2.WakeRequest, _gateway_pb2.WakeReply]  # type: ignore[assignment]
     """Returns once a sleeping model serves, or cannot."""
 
@@ -63,10 +63,10 @@ class GatewaysServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Attend(
         self,
-        request: _gateway_pb2.WorkerReport,
+        request: _gateway_pb2.ThreadReport,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.RollCall, _abc.Awaitable[_gateway_pb2.RollCall]]:
-        """Each of Envoy's worker threads keeps one of these open. The reply is the next roll call, to be answered at once."""
+        """Each of Envoy's threads keeps one of these open. The reply is the next roll call, to be answered at once."""
 
     @_abc_1.abstractmethod
     def Wake(

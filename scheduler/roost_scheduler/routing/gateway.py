@@ -11,7 +11,7 @@ from roost_scheduler.routing import layout, resources
 from roost_scheduler.routing.discovery import Discovery
 from roost_scheduler.routing.signal import Signal
 from roost_scheduler.routing.table import Table
-from roost_scheduler.routing.workers import Workers
+from roost_scheduler.routing.threads import Threads
 
 REPORT_SECONDS = 1.0
 # How often a gateway is asked about its requests while an unload waits for them.
@@ -33,8 +33,8 @@ class Gateway:
         tell: Callable[[GatewayEvent], None],
         heard: Callable[[], None],
     ) -> None:
-        self.name, self.workers = name, Workers()
-        self.revision = -1  # What every worker routes by.
+        self.name, self.threads = name, Threads()
+        self.revision = -1  # What every thread routes by.
         self.held: frozenset[str] = frozenset()  # The copies in use, as of that revision or later.
         self._discovery, self._table, self._tell, self._heard = discovery, table, tell, heard
         self._stale = set(range(layout.SHARDS))
@@ -42,7 +42,7 @@ class Gateway:
         self._work, self._progress = Signal(), Signal()
         self._in_shard: dict[int, frozenset[Address]] = {}
         self._last_used: dict[Address, float] = {}  # The members of the clusters.
-        self._reachable: frozenset[Address] = frozenset()  # Those that every worker knows.
+        self._reachable: frozenset[Address] = frozenset()  # Those that every thread knows.
         self._inherited: dict[str, set[HostPort]] = {}
         self._started = time.monotonic()
 
@@ -73,7 +73,7 @@ class Gateway:
                 self.revision = revision
                 self._tell(GatewayAcked(self.name, revision))
             if must_report:
-                self._tell(TrafficSeen(self.name, self.workers.take_traffic()))
+                self._tell(TrafficSeen(self.name, self.threads.take_traffic()))
                 report_at = time.monotonic() + REPORT_SECONDS
             self._heard()
             await self._rest(report_at - time.monotonic())
@@ -121,9 +121,9 @@ class Gateway:
         self._watched = False
         await self._discovery.accepted()
         if after_change:
-            await self.workers.call_roll()
-        await self.workers.call_roll()
-        self.held, self._reachable = self.workers.held(), frozenset(self._last_used)
+            await self.threads.call_roll()
+        await self.threads.call_roll()
+        self.held, self._reachable = self.threads.held(), frozenset(self._last_used)
         self._progress.notify()
 
     async def _tidy_up(self) -> None:

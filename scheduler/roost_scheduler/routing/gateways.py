@@ -72,8 +72,8 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
     async def Greet(self, request: gateway_pb2.Greeting, context: Context) -> gateway_pb2.Greeting:
         return request
 
-    async def Attend(self, request: gateway_pb2.WorkerReport, context: Context) -> gateway_pb2.RollCall:
-        return await (await self._caller(context)).workers.attend(request)
+    async def Attend(self, request: gateway_pb2.ThreadReport, context: Context) -> gateway_pb2.RollCall:
+        return await (await self._caller(context)).threads.attend(request)
 
     async def Wake(self, request: gateway_pb2.WakeRequest, context: Context) -> gateway_pb2.WakeReply:
         route = await self._wake(request.name)
@@ -132,7 +132,7 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
     def _close(self, name: str) -> None:
         stream = self._streams.pop(name)
         stream.sending.cancel()
-        stream.gateway.workers.dismiss()
+        stream.gateway.threads.dismiss()
 
     def _changed(self, shards: Iterable[int]) -> None:
         for stream in self._streams.values():

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from roost_common import transport
 from roost_common.addresses import HostPort
+from roost_common.envoy import parts
+from roost_common.envoy.parts import Json, cluster, extension, members
 from roost_common.errors import RoostError
 from roost_scheduler.routing import layout
-from roost_scheduler.routing.envoy import parts
 from roost_scheduler.routing.envoy.desk import desk
-from roost_scheduler.routing.envoy.parts import Json, cluster, extension, members
 from roost_scheduler.routing.envoy.script import script
 
 WAITING_FOR_WAKE = 10_000  # Requests that one gateway holds for sleeping models.
+_FROM_SCHEDULER = {"ads": {}, "initial_fetch_timeout": "0s"}  # Never start without it.
 _FOREVER = f"{100 * 365 * 86400}s"
 
 
@@ -66,7 +67,7 @@ def _listener(settings: Settings, name: str, version: str) -> Json:
             "GATEWAY_NAME": name,
             "AUTHORIZATION": dict(transport.bearer(settings.token)).get("authorization", ""),
             "SERVER_METADATA": json.dumps({"name": "roost", "version": version, "extensions": []}),
-            "WORKERS_SOCKET": str(settings.socket("workers")),
+            "THREADS_SOCKET": str(settings.socket("threads")),
             "MIRROR_SOCKET": str(settings.socket("mirror")),
         }
     )
@@ -79,8 +80,8 @@ def _listener(settings: Settings, name: str, version: str) -> Json:
     shards = {
         "name": "shards",
         "scope_key_builder": {"fragments": [{"header_value_extractor": {"name": layout.SHARD_HEADER, "index": 0}}]},
-        "rds_config_source": parts.FROM_SCHEDULER,
-        "scoped_rds": {"scoped_rds_config_source": parts.FROM_SCHEDULER},
+        "rds_config_source": _FROM_SCHEDULER,
+        "scoped_rds": {"scoped_rds_config_source": _FROM_SCHEDULER},
     }
     listener = parts.http_listener(
         "gateway",
@@ -92,14 +93,14 @@ def _listener(settings: Settings, name: str, version: str) -> Json:
         # Makes every caller an outsider, whose x-envoy-* headers are dropped.
         use_remote_address=True,
         skip_xff_append=True,
-        stream_idle_timeout="0s",  # The workers' own requests never end.
+        stream_idle_timeout="0s",  # The threads' own requests never end.
         drain_timeout="0.1s",
     )
     # One listener, so that the requests which Envoy sends itself meet the same Lua state as its callers'.
     return listener | {
         "additional_addresses": [
             {"address": parts.address(settings.socket(own)), "tcp_keepalive": {"keepalive_probes": 0}}
-            for own in ("workers", "mirror")
+            for own in ("threads", "mirror")
         ],
         # Ends the requests of a caller that has vanished.
         "tcp_keepalive": {"keepalive_time": 60, "keepalive_interval": 10, "keepalive_probes": 6},
@@ -154,7 +155,7 @@ def _replica_clusters() -> list[Json]:
     )
     shared: Json = {
         "type": "EDS",
-        "eds_cluster_config": {"eds_config": parts.FROM_SCHEDULER},
+        "eds_cluster_config": {"eds_config": _FROM_SCHEDULER},
         "load_balancing_policy": listed,
     }
     return [
@@ -183,9 +184,9 @@ def _scheduler_clusters(settings: Settings) -> list[Json]:
 
 
 def _own_clusters(settings: Settings) -> list[Json]:
-    first_worker = parts.health_check(interval="0.01s", timeout=_FOREVER, http_health_check={"path": "/worker/0"})
+    first_thread = parts.health_check(interval="0.01s", timeout=_FOREVER, http_health_check={"path": "/thread/0"})
     kinds: dict[str, Json] = {
-        "workers": {"health_checks": [first_worker]},  # See scheduler.lua.
+        "threads": {"health_checks": [first_thread]},  # See scheduler.lua.
         layout.DESK_CLUSTER: {"http2": {}},
         layout.MIRROR_CLUSTER: {"http2": {}},
     }

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from google.protobuf.wrappers_pb2 import BoolValue
 
+from roost_common.envoy.parts import Json, extension, http_listener, typed
 from roost_scheduler.routing import layout
-from roost_scheduler.routing.envoy.parts import Json, extension, http_listener, typed
 
-# How long a worker waits before it calls an absent scheduler again.
+# How long a thread waits before it calls an absent scheduler again.
 PAUSE = "0.1s"
 
 

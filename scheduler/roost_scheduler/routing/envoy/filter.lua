@@ -72,8 +72,8 @@ local function on_request(handle, headers, protocol)
     headers:remove(MIRROR_HEADER)
   end
   local path = headers:get(":path") or ""
-  local worker = path:match("^/worker/(%d+)$")
-  if worker and came_through(handle, WORKERS_SOCKET) then return scheduler.attend(handle, tonumber(worker)) end
+  local thread = path:match("^/thread/(%d+)$")
+  if thread and came_through(handle, THREADS_SOCKET) then return scheduler.attend(handle, tonumber(thread)) end
   local call = protocol.read(handle, headers, path)
   -- Envoy takes the headers back whenever the filter waits, as it does for a body.
   if call then serve(handle, handle:headers(), protocol, call, is_mirrored) end

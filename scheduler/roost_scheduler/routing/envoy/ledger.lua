@@ -1,4 +1,4 @@
--- This worker's requests in flight, and the traffic that it has seen since its last report.
+-- This thread's requests in flight, and the traffic that it has seen since its last report.
 
 local ledger = {}
 

@@ -1,4 +1,4 @@
--- The table, as this worker has read it. routing/lines.py gives the form of a line.
+-- The table, as this thread has read it. routing/lines.py gives the form of a line.
 
 local routes = {}
 

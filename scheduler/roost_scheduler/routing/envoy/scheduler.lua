@@ -1,15 +1,15 @@
 -- Calls to the scheduler: see gateway.proto.
 --
--- Each of Envoy's worker threads has a Lua state of its own, and Lua runs only inside a request. So each worker gets
+-- Each of Envoy's threads has a Lua state of its own, and Lua runs only inside a request. So each thread gets
 -- one request that never ends, in which it attends the scheduler's roll calls. A health check makes the first, and each
--- makes the next. Envoy hands a new connection to the worker with the fewest, so the first of these to land on a
--- worker that is attending already shows that all are, and how many there are.
+-- makes the next. Envoy hands a new connection to the thread with the fewest, so the first of these to land on a
+-- thread that is attending already shows that all are, and how many there are.
 
 local scheduler = {}
 
 local ATTEND_MILLISECONDS, WAKE_MILLISECONDS = 5000, 70000
 
-local worker, workers = nil, 0
+local thread, threads = nil, 0
 
 -- The number and the value of the reply's first field, or nil if the call failed.
 local function call(handle, cluster, method, message, milliseconds)
@@ -31,7 +31,7 @@ local function get(handle, cluster, path, in_background)
 end
 
 local function report(handle, roll_call)
-  local parts = { wire.number(1, roll_call), wire.number(2, worker), wire.number(3, workers) }
+  local parts = { wire.number(1, roll_call), wire.number(2, thread), wire.number(3, threads) }
   local traffic, held = ledger.take(handle)
   for _, seen in pairs(traffic) do
     parts[#parts + 1] = wire.bytes(4, wire.bytes(1, seen.target.model) .. wire.number(2, seen.target.version)
@@ -42,13 +42,13 @@ local function report(handle, roll_call)
 end
 
 function scheduler.attend(handle, number)
-  if worker then
-    workers = number
+  if thread then
+    threads = number
     return handle:respond({ [":status"] = "200" })
   end
-  worker = number
+  thread = number
   math.randomseed(handle:timestamp(EnvoyTimestampResolution.MILLISECOND) + number)
-  get(handle, "workers", "/worker/" .. number + 1, true)
+  get(handle, "threads", "/thread/" .. number + 1, true)
   local roll_call = 0
   while true do
     local _, next_call = call(handle, "scheduler", "Attend", report(handle, roll_call), ATTEND_MILLISECONDS)

@@ -10,7 +10,6 @@ Json = dict[str, Any]
 # The most that Envoy holds of one request, and so the largest gRPC request: the filter reads those whole.
 BUFFER_BYTES = 256 * 2**20
 LARGE_WINDOWS = {"initial_stream_window_size": BUFFER_BYTES, "initial_connection_window_size": 4 * BUFFER_BYTES}
-FROM_SCHEDULER = {"ads": {}, "initial_fetch_timeout": "0s"}  # Never start without it.
 NO_LIMIT = 2**30
 
 

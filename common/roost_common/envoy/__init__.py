@@ -1,0 +1,1 @@
+"""What the gateway and the agent both need to run an Envoy."""
