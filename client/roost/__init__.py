@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from roost.errors import (
     AccessDenied,
+    CheckFailed,
     InferenceError,
     InvalidRequest,
     ManifestError,
@@ -25,13 +26,25 @@ if TYPE_CHECKING:
     from roost.client import Client
     from roost.logs import LogLine
     from roost.manifests.reader import read_manifests
-    from roost.results import Applied, DrainProgress, Event, Explanation, JobExplanation, Plan
+    from roost.results import (
+        Applied,
+        Check,
+        DrainProgress,
+        Event,
+        Explanation,
+        JobExplanation,
+        Plan,
+        Removal,
+        UploadProgress,
+    )
     from roost.statuses import ExperimentStatus, JobState, JobStatus, ModelState, ModelStatus, ServerStatus
     from roost.worker import report_queue
 
 __all__ = [
     "AccessDenied",
     "Applied",
+    "Check",
+    "CheckFailed",
     "Client",
     "DrainProgress",
     "Event",
@@ -49,10 +62,12 @@ __all__ = [
     "ModelStatus",
     "NotFound",
     "Plan",
+    "Removal",
     "RoostError",
     "ServerStatus",
     "TimedOut",
     "Unavailable",
+    "UploadProgress",
     "WaitFailed",
     "read_manifests",
     "report_queue",
@@ -63,7 +78,17 @@ _LAZY = {
     "client": ("Client",),
     "logs": ("LogLine",),
     "manifests.reader": ("read_manifests",),
-    "results": ("Applied", "DrainProgress", "Event", "Explanation", "JobExplanation", "Plan"),
+    "results": (
+        "Applied",
+        "Check",
+        "DrainProgress",
+        "Event",
+        "Explanation",
+        "JobExplanation",
+        "Plan",
+        "Removal",
+        "UploadProgress",
+    ),
     "statuses": ("ExperimentStatus", "JobState", "JobStatus", "ModelState", "ModelStatus", "ServerStatus"),
     "worker": ("report_queue",),
 }

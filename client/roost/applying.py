@@ -1,15 +1,23 @@
 """Sends manifests to the scheduler, and puts its complaints in their terms."""
 
+import copy
 import re
 import warnings
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from roost import refreshes
 from roost.connection import Connection
 from roost.errors import InvalidRequest, ManifestError, NotFound
+from roost.feeds import Models
+from roost.kinds import Kind
+from roost.patience import Patience, deadline_of
+from roost.results import Applied, Plan, UploadProgress
 from roost_proto import control_pb2 as pb
 
 if TYPE_CHECKING:
     from roost.manifests.reader import Manifests, ManifestSource
+    from roost.uploads import Packed
 
 ABOUT_ONE_OBJECT = re.compile(r"objects\[(?P<index>\d+)\]: (?P<problem>.*)", re.DOTALL)
 
@@ -29,9 +37,47 @@ def read(sources: "tuple[ManifestSource | Manifests, ...]") -> "Manifests":
     return manifests
 
 
-def send(connection: Connection, manifests: "Manifests", *, dry_run: bool, rerun: bool) -> pb.ApplyResponse:
-    request = pb.ApplyRequest(objects=[each.definition for each in manifests.objects], dry_run=dry_run, rerun=rerun)
-    call = connection.call_once if rerun else connection.call  # Sent twice, it would start two runs.
+def plan(connection: Connection, manifests: "Manifests", *, rerun: bool) -> Plan:
+    from roost import uploads
+
+    request = pb.ApplyRequest(objects=_objects(manifests, uploads.pack(manifests)), dry_run=True, rerun=rerun)
+    return Plan.of(_send(connection, manifests, request))
+
+
+def apply(
+    connection: Connection,
+    manifests: "Manifests",
+    *,
+    rerun: bool,
+    timeout: Patience,
+    uploading: Callable[[UploadProgress], object] | None,
+) -> list[Applied]:
+    """Uploads, applies, and then looks for new content for each model that has kept its version."""
+    from roost import uploads
+
+    if packed := uploads.pack(manifests):
+        uploads.Uploader(connection, packed, uploading).run()
+    request = pb.ApplyRequest(objects=_objects(manifests, packed), rerun=rerun)
+    uris = {each.model.meta.name: each.model.modelSpec.uri for each in request.objects if each.HasField("model")}
+    before = {status.name: status.version for status in Models(connection).some(list(uris))}
+    results = list(map(Applied.of, _send(connection, manifests, request).results))
+    models = (each for each in results if each.kind is Kind.MODEL)
+    kept = [each for each in models if each.change == "unchanged" or each.version == before.get(each.name)]
+    checked = {each.label: each for each in refreshes.check(connection, kept, deadline_of(timeout), uris)}
+    return [checked.get(each.label, each) for each in results]
+
+
+def _objects(manifests: "Manifests", packed: "Packed") -> Iterator[pb.Object]:
+    for each in manifests.objects:
+        definition = each.definition
+        if each.artifact:
+            definition = copy.deepcopy(definition)  # The manifests may be applied again, with other files.
+            definition.model.modelSpec.uri = packed[each.artifact.path][0].uri
+        yield definition
+
+
+def _send(connection: Connection, manifests: "Manifests", request: pb.ApplyRequest) -> pb.ApplyResponse:
+    call = connection.call_once if request.rerun else connection.call  # Sent twice, it would start two runs.
     try:
         response: pb.ApplyResponse = call(lambda stubs: stubs.control.Apply, request)
     except (InvalidRequest, NotFound) as error:

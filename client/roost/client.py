@@ -1,19 +1,27 @@
 """The client: everything that the CLI can do, from Python."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from roost import applying, feeds, files, outcomes, waits
+from roost import applying, files, outcomes, refreshes, removals, waits
 from roost.connection import Connection, Deadline
-from roost.errors import InvalidRequest, NotFound
+from roost.errors import InvalidRequest
 from roost.kinds import Kind
-from roost.logs import LogLine, lines_of
-from roost.references import checked, reference, replica_selector
-from roost.results import Applied, DrainProgress, Event, Explanation, JobExplanation, Plan
-from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
+from roost.observer import Observer
+from roost.patience import WAIT_SECONDS, Patience, deadline_of
+from roost.references import checked, replica_selector
+from roost.results import (
+    Applied,
+    Check,
+    DrainProgress,
+    Plan,
+    Removal,
+    UploadProgress,
+)
+from roost.statuses import ModelStatus, Status
 from roost.tensors import as_request
 from roost_common import limits
 from roost_common.addresses import DEFAULT_SCHEDULER
@@ -25,11 +33,11 @@ if TYPE_CHECKING:
 
     Source: TypeAlias = ManifestSource | Manifests
 
-WAIT_SECONDS = 300
-Patience: TypeAlias = float | Literal["auto"] | None
+Report: TypeAlias = Callable[[list[Applied]], object]
+Uploading: TypeAlias = Callable[[UploadProgress], object]
 
 
-class Client:
+class Client(Observer):
     """A connection to a Roost cluster. A setting that is not given comes from its ROOST_* variable, or its default.
 
     `scheduler` is HOST:PORT, or several with commas between. Without a token, the one in `state_dir` is used.
@@ -44,23 +52,14 @@ class Client:
         gateway: str | None = None,
     ) -> None:
         state_dir = state_dir or os.environ.get("ROOST_STATE_DIR")
-        self._connection = Connection(
+        connection = Connection(
             scheduler or os.environ.get("ROOST_SCHEDULER") or DEFAULT_SCHEDULER,
             token or os.environ.get("ROOST_TOKEN"),
             Path(state_dir) if state_dir else None,
         )
+        super().__init__(connection)
         self._gateway = gateway or os.environ.get("ROOST_GATEWAY")
         self._inference: Inference | None = None
-        self._models = feeds.Models(self._connection)
-        self._servers = feeds.Servers(self._connection)
-        self._experiments = feeds.Experiments(self._connection)
-        self._jobs = feeds.Jobs(self._connection)
-        self._feeds: dict[Kind, feeds.Feed[Status]] = {
-            Kind.MODEL: self._models,
-            Kind.SERVER: self._servers,
-            Kind.EXPERIMENT: self._experiments,
-            Kind.JOB: self._jobs,
-        }
 
     def close(self) -> None:
         self._connection.close()
@@ -75,45 +74,77 @@ class Client:
 
     # Changing what is wanted
 
-    def apply(self, *sources: "Source", dry_run: bool = False, rerun: bool = False) -> list[Applied]:
+    def apply(
+        self,
+        *sources: "Source",
+        dry_run: bool = False,
+        rerun: bool = False,
+        timeout: Patience = "auto",
+        uploading: Uploading | None = None,
+        applied: Report | None = None,
+    ) -> list[Applied]:
         """Creates or updates everything in the files, folders, streams or dicts, or on any error nothing.
 
+        It uploads each relative `storageUri`, and gives a new version to each model whose URI holds new content.
         A field that has no effect is named in a UserWarning. With `rerun`, each job starts a fresh run.
+        `applied` gets the results even if CheckFailed follows.
         """
-        return self.apply_manifests(applying.read(sources), dry_run=dry_run, rerun=rerun)
+        manifests = applying.read(sources)
+        if dry_run:
+            return _reported(list(self.plan(manifests, rerun=rerun).results), applied)
+        results = applying.apply(self._connection, manifests, rerun=rerun, timeout=timeout, uploading=uploading)
+        return _reported(results, applied)
 
     def apply_manifests(self, manifests: "Manifests", *, dry_run: bool = False, rerun: bool = False) -> list[Applied]:
         """`apply`, for what `read_manifests` returned."""
-        return list(map(Applied.of, applying.send(self._connection, manifests, dry_run=dry_run, rerun=rerun).results))
+        return self.apply(manifests, dry_run=dry_run, rerun=rerun)
 
     def plan(self, *sources: "Source", rerun: bool = False) -> Plan:
-        """Where `apply` would put each model and job, and what it would evict. Changes nothing."""
-        return Plan.of(applying.send(self._connection, applying.read(sources), dry_run=True, rerun=rerun))
+        """Where `apply` would put each model and job, and what it would evict. Changes and uploads nothing."""
+        return applying.plan(self._connection, applying.read(sources), rerun=rerun)
 
     def apply_and_wait(
         self,
         *sources: "Source",
         rerun: bool = False,
         timeout: Patience = "auto",
-        applied: Callable[[list[Applied]], object] | None = None,
+        uploading: Uploading | None = None,
+        applied: Report | None = None,
         progress: waits.Progress | None = None,
     ) -> list[Status]:
         """`apply`, then `wait`. Unlike the two, it cannot miss the outcome of a job that its TTL removes at once."""
         manifests = applying.read(sources)
         may_vanish = any(each.definition.job.HasField("ttl_seconds") for each in manifests.objects)
         with outcomes.lookout(self._connection) if may_vanish else nullcontext() as lookout:
-            results = self.apply_manifests(manifests, rerun=rerun)
-            if applied:
-                applied(results)
-            return self._wait(results, timeout, progress, lookout)
+            results = self.apply(manifests, rerun=rerun, timeout=timeout, uploading=uploading, applied=applied)
+            return self._wait(results, timeout, applied, progress, lookout)
+
+    def refresh(self, *models: str, timeout: Patience = "auto", applied: Report | None = None) -> list[Applied]:
+        """Gives a new version to each model whose URI holds new content, and tries again any load that failed."""
+        names = list(dict.fromkeys(checked(Kind.MODEL, name) for name in models))
+        found = {status.name: status for status in self._models.some(names)}
+        statuses = [found.get(name) or self.model(name) for name in names]
+        unchanged = [Applied(Kind.MODEL, each.name, "unchanged", each.version) for each in statuses]
+        uris = {each.name: each.uri for each in statuses}
+        return _reported(refreshes.check(self._connection, unchanged, deadline_of(timeout), uris), applied)
 
     def delete(self, kind: str, *names: str) -> None:
         """Deletes all the objects, or if one is unknown none. For a server, it withdraws the declaration."""
-        request = pb.DeleteRequest(objects=[reference(Kind.parse(kind), name) for name in dict.fromkeys(names)])
-        try:
-            self._connection.call(lambda stubs: stubs.control.Delete, request)
-        except (InvalidRequest, NotFound) as error:
-            raise type(error)(applying.ABOUT_ONE_OBJECT.sub(r"\g<problem>", str(error))) from None
+        removals.by_name(self._connection, Kind.parse(kind), names)
+
+    def delete_manifests(self, *sources: "Source", dry_run: bool = False) -> list[Removal]:
+        """Deletes those of the manifests' objects that exist, or none if one is in another namespace."""
+        return self._remove(removals.described_by(self._feeds, applying.read(sources)), dry_run)
+
+    def prune(self, *sources: "Source", selector: str, dry_run: bool = False) -> list[Removal]:
+        """Deletes what has the selector's labels and is not in the manifests, in the namespaces that they name."""
+        wanted = removals.prune_selector(selector)
+        return self._remove(removals.left_out_of(self._feeds, applying.read(sources), wanted), dry_run)
+
+    def _remove(self, objects: list[Removal], dry_run: bool) -> list[Removal]:
+        if not dry_run:
+            removals.remove(self._connection, objects)
+        return objects
 
     def scale(self, model: str, replicas: int) -> Applied:
         if not 0 <= replicas <= limits.REPLICAS:
@@ -122,7 +153,7 @@ class Client:
         return Applied.of(self._connection.call(lambda stubs: stubs.control.Scale, request), scaled=True)
 
     def rollback(self, model: str) -> Applied:
-        """Applies, as a new version, the spec that served before the newest."""
+        """Applies, as a new version, the spec and the content that served before the newest."""
         request = pb.RollbackRequest(model=checked(Kind.MODEL, model))
         return Applied.of(self._connection.call_once(lambda stubs: stubs.control.Rollback, request))
 
@@ -144,18 +175,23 @@ class Client:
         applied: Applied | Iterable[Applied],
         *,
         timeout: Patience = "auto",
+        changed: Report | None = None,
         progress: waits.Progress | None = None,
     ) -> list[Status]:
         """Returns once each model's applied version has all traffic, each experiment is active and each job succeeded.
 
-        By default it waits five minutes for models and experiments, and without end for jobs.
+        By default it waits five minutes for models and experiments, and without end for jobs. It first makes
+        each check for new content that is owed, and tells `changed` of those that find some.
         """
-        return self._wait([applied] if isinstance(applied, Applied) else list(applied), timeout, progress, None)
+        return self._wait(
+            [applied] if isinstance(applied, Applied) else list(applied), timeout, changed, progress, None
+        )
 
     def _wait(
         self,
         results: list[Applied],
         timeout: Patience,
+        changed: Report | None,
         progress: waits.Progress | None,
         lookout: outcomes.Lookout | None,
     ) -> list[Status]:
@@ -163,8 +199,13 @@ class Client:
             {each.name: each for each in results if each.kind is kind}
             for kind in (Kind.MODEL, Kind.EXPERIMENT, Kind.JOB)
         )
-        deadline = Deadline(WAIT_SECONDS if timeout == "auto" else timeout)
+        deadline = deadline_of(timeout)
         job_deadline = Deadline(None) if timeout == "auto" else deadline
+        owed = [each for each in models.values() if each.is_check_owed]
+        made = refreshes.see_through(self._connection, owed, deadline, progress)
+        models |= {each.name: each for each in made}
+        if changed and (news := [each for each in made if each.check is Check.NEW_CONTENT]):
+            changed(news)
 
         def has_rolled_out(status: ModelStatus) -> bool:
             return waits.has_rolled_out(status, models[status.name])
@@ -182,67 +223,7 @@ class Client:
         if (known := Kind.parse(kind)) in (Kind.MODEL, Kind.JOB):
             waits.until_deleted(self._models if known is Kind.MODEL else self._jobs, names, Deadline(timeout), progress)
 
-    # Looking
-
-    def model(self, name: str) -> ModelStatus:
-        return self._models.one(checked(Kind.MODEL, name))
-
-    def models(self) -> list[ModelStatus]:
-        return self._models.all()
-
-    def server(self, name: str) -> ServerStatus:
-        return self._servers.one(checked(Kind.SERVER, name))
-
-    def servers(self) -> list[ServerStatus]:
-        return self._servers.all()
-
-    def experiment(self, name: str) -> ExperimentStatus:
-        return self._experiments.one(checked(Kind.EXPERIMENT, name))
-
-    def experiments(self) -> list[ExperimentStatus]:
-        return self._experiments.all()
-
-    def job(self, name: str) -> JobStatus:
-        return self._jobs.one(checked(Kind.JOB, name))
-
-    def jobs(self) -> list[JobStatus]:
-        return self._jobs.all()
-
-    def get(self, kind: str, name: str | None = None) -> list[Status]:
-        """The named object of any kind, or all of that kind."""
-        feed = self._feeds[known := Kind.parse(kind)]
-        return feed.all() if name is None else [feed.one(checked(known, name))]
-
-    def watch(self, kind: str, name: str | None = None) -> Iterator[list[Status]]:
-        """What `get` returns, and then without end each status that changes."""
-        first = self.get(kind, name)
-        yield first
-        seen = {status.name: status for status in first}
-        for status in self._feeds[Kind.parse(kind)].changes([name] if name else [], Deadline(None)):
-            if seen.get(status.name) != status:
-                seen[status.name] = status
-                yield [status]
-            if isinstance(status, JobStatus) and status.gone:
-                del seen[status.name]  # Jobs come and go without end.
-
-    def explain(self, model: str) -> Explanation:
-        """Where a model is, and how each server suits it."""
-        request = pb.ExplainRequest(model=checked(Kind.MODEL, model))
-        return Explanation.of(self._connection.call(lambda stubs: stubs.control.Explain, request))
-
-    def explain_job(self, job: str) -> JobExplanation:
-        request = pb.ExplainRequest(job=checked(Kind.JOB, job))
-        return JobExplanation.of(self._connection.call(lambda stubs: stubs.control.Explain, request))
-
-    def logs(self, job: str, *, follow: bool = False) -> Iterator[list[LogLine]]:
-        """The output of the job's latest attempt, some lines at a time. Following, it goes on until the job ends."""
-        request = pb.LogsRequest(object=reference(Kind.JOB, job), follow=follow)
-        return lines_of(self._connection.stream(lambda stubs: stubs.control.Logs, request, timeout=None))
-
-    def events(self, kind: str | None = None, name: str | None = None) -> list[Event]:
-        """Recent history, oldest first: of everything, of one kind, or of one object."""
-        request = pb.GetEventsRequest(object=reference(Kind.parse(kind), name) if kind else None)
-        return list(map(Event.of, self._connection.call(lambda stubs: stubs.control.GetEvents, request).events))
+    # Inference
 
     def infer(self, model: str, data: object, *, timeout: float = WAIT_SECONDS) -> dict[str, Any]:
         """Takes an Open Inference Protocol request, or rows, and returns that protocol's reply.
@@ -277,3 +258,10 @@ class Client:
         """Writes a consistent copy of the scheduler's store, and returns its size."""
         chunks = self._connection.stream(lambda stubs: stubs.control.Backup, pb.BackupRequest(), timeout=None)
         return files.write_privately(Path(file), (chunk.data for chunk in chunks))
+
+
+def _reported(results: list[Applied], applied: Report | None) -> list[Applied]:
+    if applied:
+        applied(results)
+    refreshes.raise_failures(results)
+    return results

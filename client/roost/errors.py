@@ -29,6 +29,10 @@ class WaitFailed(RoostError):
     """What was waited for will not happen: a load failed, or the object was deleted or changed again."""
 
 
+class CheckFailed(RoostError):
+    """A model's URI could not be read, so it may or may not hold new content. The rest of the change was made."""
+
+
 class TimedOut(RoostError):
     """The caller's time ran out. The cluster goes on with the work."""
 

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from roost.connection import Connection, Deadline
+from roost.errors import NotFound
 from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
 from roost_proto import control_pb2
 from roost_proto import scheduler_pb2 as pb
 
 S = TypeVar("S", bound=Status, covariant=True)
 _SUBSCRIBER = "roost-client"
+_ASKED_ONE_BY_ONE = 32
 
 
 class Feed(ABC, Generic[S]):
@@ -24,6 +27,17 @@ class Feed(ABC, Generic[S]):
     def all(self) -> list[S]:
         """Those that are not gone, by name."""
         return sorted(self._current(None), key=lambda status: status.name)
+
+    def some(self, names: Sequence[str]) -> list[S]:
+        """Those of the named that exist. Asking after a few does not cost a listing of thousands."""
+        if len(names) > _ASKED_ONE_BY_ONE:
+            wanted = set(names)
+            return [status for status in self._current(None) if status.name in wanted]
+        found = []
+        for name in names:
+            with suppress(NotFound):
+                found.append(self.one(name))
+        return found
 
     @abstractmethod
     def _current(self, name: str | None) -> list[S]: ...

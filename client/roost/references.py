@@ -1,11 +1,26 @@
 """Names as users write them, checked and put as the protocol wants them."""
 
 import re
+from collections.abc import Sequence
+from typing import Protocol
 
 from roost.errors import InvalidRequest, quoted
 from roost.kinds import Kind
 from roost_common import limits
-from roost_proto import control_pb2
+from roost_common.words import count
+from roost_proto import control_pb2, scheduler_pb2
+
+UPLOAD_SCHEME = "upload://"
+
+
+class _Labelled(Protocol):
+    @property
+    def label(self) -> str: ...
+
+
+def first_of(objects: Sequence[_Labelled]) -> str:
+    """`model/iris (and 2 others)`."""
+    return objects[0].label + (f" (and {count(len(objects) - 1, 'other')})" if len(objects) > 1 else "")
 
 
 def checked(kind: Kind, name: str) -> str:
@@ -14,10 +29,25 @@ def checked(kind: Kind, name: str) -> str:
     return name
 
 
-def reference(kind: Kind, name: str | None) -> control_pb2.Reference:
+def reference(kind: Kind, name: str | None, namespace: str = "") -> control_pb2.Reference:
     return control_pb2.Reference(
-        kind=control_pb2.Kind.Value(kind.name), name="" if name is None else checked(kind, name)
+        kind=control_pb2.Kind.Value(kind.name), name="" if name is None else checked(kind, name), namespace=namespace
     )
+
+
+def metadata_of(definition: control_pb2.Object) -> scheduler_pb2.KubernetesMeta:
+    match definition.WhichOneof("definition"):
+        case "model":
+            return definition.model.meta.kubernetesMeta
+        case "server":
+            return definition.server.kubernetesMeta
+        case "experiment":
+            return definition.experiment.kubernetesMeta
+    return definition.job.meta
+
+
+def namespace_of(definition: control_pb2.Object) -> str:
+    return metadata_of(definition).namespace or "default"
 
 
 def replica_selector(target: str) -> control_pb2.ReplicaSelector:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import Enum, auto
 from typing import Self
 
 from roost.kinds import Kind
@@ -14,6 +15,17 @@ def _kind(reference: pb.Reference) -> Kind:
     return Kind[pb.Kind.Name(reference.kind)]
 
 
+class Check(Enum):
+    """What came of looking at the URI of a model that kept its version."""
+
+    SAME_CONTENT = auto()
+    NEW_CONTENT = auto()
+    UPLOADED = auto()  # Only another apply can change its content.
+    TOO_EARLY = auto()
+    NO_AGENT = auto()
+    FAILED = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Applied:
     kind: Kind
@@ -21,6 +33,13 @@ class Applied:
     change: str  # created, changed or unchanged.
     version: int  # Of a model; for a job, its run.
     scaled: bool = False  # From `scale`: a wait is then for every copy, not only the minimum.
+    check: Check | None = None
+    problem: str = ""  # Why the check is owed, or failed.
+
+    @property
+    def is_check_owed(self) -> bool:
+        """A wait makes it."""
+        return self.check in (Check.TOO_EARLY, Check.NO_AGENT)
 
     @property
     def label(self) -> str:
@@ -30,6 +49,25 @@ class Applied:
     def of(cls, message: pb.Applied, *, scaled: bool = False) -> Self:
         change = pb.Applied.Change.Name(message.change).lower()
         return cls(_kind(message.object), message.object.name, change, message.version, scaled)
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    kind: Kind
+    name: str
+    namespace: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class UploadProgress:
+    """In bytes, of all that one apply has to send."""
+
+    sent: int
+    total: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +91,8 @@ class PlacedCopy(Copy):
     server: str
     failed_attempts: int
     gpus: tuple[int, ...]
+    since: datetime
+    details: str  # Of its last failure: a traceback, or what the server wrote.
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +137,8 @@ def _placed_copy(message: pb.CopyDetail) -> PlacedCopy:
         message.server,
         message.failed_attempts,
         tuple(message.gpus),
+        message.status.lastChangeTimestamp.ToDatetime(UTC),
+        message.details,
     )
 
 

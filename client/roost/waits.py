@@ -36,12 +36,12 @@ def until(
             if not pending:
                 break
     except TimedOut as error:
-        raise _timed_out(deadline, _describe(pending), error) from None
+        raise timed_out(deadline, _describe(pending), error) from None
     return done
 
 
-def _timed_out(deadline: Deadline, situation: str, error: TimedOut) -> TimedOut:
-    outage = f" (as last heard; {error})" if isinstance(error.__cause__, Unavailable) else ""
+def timed_out(deadline: Deadline, situation: str, error: TimedOut | None = None) -> TimedOut:
+    outage = f" (as last heard; {error})" if error and isinstance(error.__cause__, Unavailable) else ""
     return TimedOut(f"timed out after {deadline.seconds:g} s: {situation}{outage}")
 
 
@@ -51,14 +51,20 @@ def _describe(pending: dict[str, S | None]) -> str:
     return first + (f" (and {count(len(pending) - 1, 'other')} not ready)" if len(pending) > 1 else "")
 
 
-def has_rolled_out(status: ModelStatus, applied: Applied) -> bool:
-    version = applied.version
+def require_alive(status: ModelStatus, version: int) -> None:
     if status.deleted:
         raise WaitFailed(f"{status.label} was deleted before version {version} rolled out")
+
+
+def has_rolled_out(status: ModelStatus, applied: Applied) -> bool:
+    version = applied.version
+    require_alive(status, version)
     if status.version != version:
         why = f" ({status.reason})" if status.reason else ""
         raise WaitFailed(f"{status.label}: version {version} was superseded by version {status.version}{why}")
-    if status.state is ModelState.FAILED:
+    # While a load is being tried again, the state still tells of the attempt before.
+    is_retrying = any(copy.is_coming and copy.reason for copy in status.versions[0].copies)
+    if status.state is ModelState.FAILED and not is_retrying:
         raise WaitFailed(f"{status.label} is {status.summary}")
     return status.rolled_out and (not applied.scaled or status.available_replicas == status.wanted_replicas)
 
@@ -102,7 +108,7 @@ def until_drained(
             if not last.copies_left:
                 return
     except TimedOut as error:
-        raise _timed_out(deadline, _describe_drain(target, last), error) from None
+        raise timed_out(deadline, _describe_drain(target, last), error) from None
     raise WaitFailed(f"the drain was called off: {_describe_drain(target, last)}")
 
 

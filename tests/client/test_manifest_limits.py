@@ -48,7 +48,7 @@ def test_input_past_a_limit_is_refused_by_name(text, message):
         preexec_fn=with_little_memory_and_time,
     )
     [line] = result.stderr.splitlines()
-    assert result.returncode == 1
+    assert result.returncode == 2
     assert message in line
 
 

@@ -43,6 +43,12 @@ ApplyTimeout = Annotated[
     ),
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Return only once the change has taken effect.")]
+Labels = Annotated[
+    str | None,
+    typer.Option(
+        "--selector", "-l", metavar="SELECTOR", help="Labels that an object must have: team=fraud,tier!=test."
+    ),
+]
 KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server, experiment or job.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from roost.cli import tables
-from roost.cli.output import Table, say, section
+from roost.cli.output import Table, relay, say, section
 from roost.client import Client
 from roost.errors import NotFound
 from roost.kinds import Kind
-from roost.results import Fit
+from roost.results import Fit, PlacedCopy
 from roost_common.words import count, size
 
 _RECENT_EVENTS = 10
@@ -25,10 +25,24 @@ def _model(client: Client, name: str) -> None:
     explanation = client.explain(name)
     model = explanation.status
     say(f"{model.label} is {model.summary}")
+    failed = [copy for copy in explanation.copies if copy.failed_attempts]
+    if attempts := sum(copy.failed_attempts for copy in failed if copy.version == model.version):
+        is_retrying = any(copy.is_coming for copy in failed)
+        so_far = f"{count(attempts, 'attempt')} to load version {model.version} failed so far"
+        say(f"{so_far}; another is under way." if is_retrying else f"{so_far}.")
     _next_retry(explanation.next_retry)
     section(
         "Versions",
-        Table("VERSION", "STATE", "SERVER", "SERVING", "TRAFFIC", "BOOKED EACH", optional=["BOOKED EACH"]),
+        Table(
+            "VERSION",
+            "STATE",
+            "SERVER",
+            "SERVING",
+            "TRAFFIC",
+            "BOOKED EACH",
+            "FINGERPRINT",
+            optional=["BOOKED EACH", "FINGERPRINT"],
+        ),
         (
             (
                 each.number,
@@ -37,6 +51,7 @@ def _model(client: Client, name: str) -> None:
                 f"{each.available_replicas}/{each.wanted_replicas}",
                 f"{each.traffic_percent}%",
                 size(each.booked_memory) if each.booked_memory else "-",
+                tables.fingerprint(each.fingerprint),
             )
             for each in model.versions
         ),
@@ -56,7 +71,14 @@ def _model(client: Client, name: str) -> None:
             for copy in explanation.copies
         ),
     )
+    if failed:
+        _last_error(max(failed, key=lambda copy: (copy.version, copy.since)))
     _fits(f"Where version {model.version} fits", explanation.servers)
+
+
+def _last_error(copy: PlacedCopy) -> None:
+    say("", f"Last load error, of version {copy.version} on {copy.server}/{copy.replica}")
+    relay(f"  {line}" for line in [*copy.reason.splitlines(), *copy.details.splitlines()])
 
 
 def _job(client: Client, name: str) -> None:
@@ -128,7 +150,7 @@ def _server(client: Client, name: str) -> None:
                 size(replica.free_memory),
                 *tables.resources([replica]),
                 ",".join(replica.capabilities) or "-",
-                ",".join(f"{key}={value}" for key, value in replica.labels.items()) or "-",
+                tables.pairs(replica.labels),
             )
             for replica in server.replicas
         ),

@@ -8,7 +8,11 @@ import typer
 
 from roost.cli import agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
 from roost.cli.connected import examples
+from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unavailable
 from roost_common.errors import RoostError
+
+# Any other error is 1: something failed. A wrong flag is 2 as well.
+EXIT_CODES = {InvalidRequest: 2, NotFound: 2, TimedOut: 3, Unavailable: 4, AccessDenied: 4}
 
 app = typer.Typer(
     help="Roost schedules models onto inference servers, and jobs beside them.",
@@ -16,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (changes, infer, views, jobs, local, scheduler, agent, gateway, operations):
+for module in (local, changes, infer, views, jobs, scheduler, agent, gateway, operations):
     app.add_typer(module.commands)
 
 
@@ -44,7 +48,7 @@ def main() -> None:
         sys.exit(app(args=sys.argv[1:] or ["--help"], standalone_mode=False))
     except RoostError as error:
         output.complain("error", str(error))
-        sys.exit(1)
+        sys.exit(next((code for kind, code in EXIT_CODES.items() if isinstance(error, kind)), 1))
     except typer.TyperException as error:
         output.complain("error", error.format_message())
         sys.exit(error.exit_code)

@@ -1,6 +1,6 @@
 """The table of each kind, and of events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from roost.cli.output import Table
 from roost.kinds import Kind
@@ -9,16 +9,54 @@ from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, Replica, Se
 from roost_common.words import size
 
 RESOURCES = ("FREE GPUS", "FREE CPUS", "WORKERS")  # Shown only where there are any.
-HEADINGS = {
-    Kind.MODEL: ("NAME", "STATE", "READY", "VERSION", "SERVER", "REASON"),
-    Kind.SERVER: ("NAME", "STATE", "READY", "COPIES", "MEMORY", "FREE", *RESOURCES, "REASON"),
-    Kind.EXPERIMENT: ("NAME", "STATE", "CANDIDATES", "DEFAULT", "MIRROR", "REASON"),
-    Kind.JOB: ("NAME", "STATE", "ACTIVE", "RUN", "ATTEMPT", "REASON"),
+_PARTICULARS = {
+    Kind.MODEL: ("READY", "VERSION", "SERVER"),
+    Kind.SERVER: ("READY", "COPIES", "MEMORY", "FREE", *RESOURCES),
+    Kind.EXPERIMENT: ("CANDIDATES", "DEFAULT", "MIRROR"),
+    Kind.JOB: ("ACTIVE", "RUN", "ATTEMPT"),
+}
+_WIDE = {
+    Kind.MODEL: ("REPLICAS", "BOOKED EACH", "FINGERPRINT", "URI"),
+    Kind.SERVER: ("CAPABILITIES",),
+    Kind.EXPERIMENT: (),
+    Kind.JOB: ("REPLICAS", "STARTED"),
 }
 
 
-def row(status: Status) -> tuple[object, ...]:
-    return (status.name, status.state, *_particulars(status), status.reason)
+def headings(kind: Kind, *, wide: bool = False) -> tuple[str, ...]:
+    extras = (*_WIDE[kind], "NAMESPACE", "LABELS") if wide else ()
+    return "NAME", "STATE", *_PARTICULARS[kind], *extras, "REASON"
+
+
+def row(status: Status, *, wide: bool = False) -> tuple[object, ...]:
+    extras = (*_wide(status), status.namespace, pairs(status.labels)) if wide else ()
+    return status.name, status.state, *_particulars(status), *extras, status.reason
+
+
+def pairs(values: Mapping[str, object]) -> str:
+    return ",".join(f"{key}={value}" for key, value in values.items()) or "-"
+
+
+def fingerprint(text: str) -> str:
+    """Enough of it to tell two contents apart."""
+    return text.rpartition(":")[2][:12] or "-"
+
+
+def _wide(status: Status) -> tuple[object, ...]:
+    match status:
+        case ModelStatus(versions=[newest, *_]):
+            return (
+                ",".join(f"{newest.server}/{copy.replica}" for copy in newest.copies) or "-",
+                size(status.booked_memory) if status.booked_memory else "-",
+                fingerprint(newest.fingerprint),
+                status.uri or "-",
+            )
+        case ServerStatus():
+            return (",".join(sorted({word for each in status.replicas for word in each.capabilities})) or "-",)
+        case JobStatus():
+            replicas = ",".join(dict.fromkeys(worker.replica for worker in status.workers))
+            return replicas or "-", f"{status.start_time.astimezone():%Y-%m-%d %H:%M:%S}"
+    return ()
 
 
 def _particulars(status: Status) -> tuple[object, ...]:
@@ -35,7 +73,7 @@ def _particulars(status: Status) -> tuple[object, ...]:
             )
         case ExperimentStatus():
             return (
-                ",".join(f"{name}={weight}" for name, weight in status.candidates.items()) or "-",
+                pairs(status.candidates),
                 status.default or "-",
                 "{}={}%".format(*status.mirror) if status.mirror else "-",
             )

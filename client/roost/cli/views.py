@@ -1,4 +1,4 @@
-"""The commands that look: get, explain and events."""
+"""The commands that look: status, get, explain, events and logs."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import KindName, connected, examples
+from roost.cli.connected import KindName, Labels, connected, examples
+from roost.errors import InvalidRequest, Unavailable
 from roost.kinds import Kind
 
 if TYPE_CHECKING:
@@ -19,13 +20,25 @@ OptionalName = Annotated[str | None, typer.Argument(metavar="NAME", help="One ob
 
 class Format(StrEnum):
     TABLE = "table"
+    WIDE = "wide"
     JSON = "json"
     YAML = "yaml"
 
 
+@commands.command(rich_help_panel="Inspect")
+@connected
+def status(client: "Client") -> None:
+    """Show the cluster on one screen, with what waits or has failed first."""
+    from roost.cli import overview
+
+    overview.show(client)
+
+
 @commands.command(
     rich_help_panel="Inspect",
-    epilog=examples("roost get models --watch", "roost get servers", "roost get model iris -o yaml > iris.yaml"),
+    epilog=examples(
+        "roost get models --watch", "roost get models -l team=fraud -o wide", "roost get model iris -o yaml > iris.yaml"
+    ),
 )
 @connected
 def get(
@@ -34,16 +47,21 @@ def get(
     name: OptionalName = None,
     form: Annotated[Format, typer.Option("--output", "-o", help="`apply` takes JSON and YAML back.")] = Format.TABLE,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on printing each change.")] = False,
+    selector: Labels = None,
 ) -> None:
     """Show models, servers, experiments or jobs."""
     from roost.cli import tables
 
-    table = output.Table(*tables.HEADINGS[Kind.parse(kind)], optional=() if watch else tables.RESOURCES)
-    for statuses in client.watch(kind, name) if watch else [client.get(kind, name)]:
-        if form is Format.TABLE:
-            table.show(map(tables.row, statuses))
+    if name and selector is not None:
+        raise InvalidRequest("give a name or a selector, not both")
+    is_wide = form is Format.WIDE
+    table = output.Table(*tables.headings(Kind.parse(kind), wide=is_wide), optional=() if watch else tables.RESOURCES)
+    lots = client.watch(kind, name, selector=selector) if watch else [client.get(kind, name, selector=selector)]
+    for statuses in lots:
+        if form in (Format.TABLE, Format.WIDE):
+            table.show(tables.row(each, wide=is_wide) for each in statuses)
             continue
-        manifests = [status.manifest() for status in statuses]
+        manifests = [each.manifest() for each in statuses]
         for document in manifests if name or watch else [{"items": manifests}]:
             if form is Format.JSON:
                 output.show_json(document, indent=None if watch else 2)
@@ -76,3 +94,33 @@ def events(
     if kind and name and not history:
         client.get(kind, name)  # A misspelt name is an error, not a quiet past.
     tables.show_events(history)
+
+
+@commands.command(
+    rich_help_panel="Inspect",
+    epilog=examples("roost logs model iris", "roost logs server pool --follow", "roost logs job train --follow"),
+)
+@connected
+def logs(
+    client: "Client",
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="model, server or job.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The object's name.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing, until a job or model ends.")] = False,
+) -> None:
+    """Print what a model, a server's replicas or a job's workers wrote."""
+    if (known := Kind.parse(kind)) is Kind.EXPERIMENT:
+        raise InvalidRequest("an experiment has no logs: see those of its models, or `roost events experiment NAME`")
+    job = client.job(name) if known is Kind.JOB else None
+    names_sources = job is None or max(job.wanted, job.definition.job.elastic.max_workers) > 1
+    missing = []
+    for lines in client.logs(name, kind=known, follow=follow):
+        output.relay(
+            f"[{each.source}] {each.text}" if names_sources else each.text for each in lines if not each.is_problem
+        )
+        for problem in (f"{each.source}: {each.text}" for each in lines if each.is_problem):
+            if follow:
+                output.complain("warning", problem)
+            else:
+                missing.append(problem)
+    if missing:
+        raise Unavailable(f"some output is missing: {'; '.join(missing)}")

@@ -1,9 +1,12 @@
 """Seldon's `Model`."""
 
 import re
+from pathlib import Path
+from typing import NamedTuple
 
 from roost.manifests import fields, placement, shared
 from roost.manifests.fields import Field, Values
+from roost.manifests.nodes import Place
 from roost.manifests.shared import pick, present
 from roost_common import limits
 from roost_common.quantities import format_quantity
@@ -14,6 +17,19 @@ API_VERSION = shared.SELDON_API
 
 _DEPLOYMENT = ("minReplicas", "maxReplicas", "autoscaling", "priority", "spreadBy", "strategy", "canary")
 _NOT_THE_CALLERS = re.compile(r"/|[^/]*:")  # An absolute path, or anything with a scheme.
+
+
+class LocalArtifact(NamedTuple):
+    """What a relative `storageUri` names. An apply uploads it, and puts the upload's URI in place of its path."""
+
+    path: Path
+    place: Place
+
+
+def local_artifact(definition: control_pb2.Object, spec: Field) -> LocalArtifact | None:
+    if not definition.HasField("model") or _NOT_THE_CALLERS.match(fields.text(field := spec.at("storageUri")).strip()):
+        return None
+    return LocalArtifact(Path(definition.model.modelSpec.uri), field.place)
 
 
 def _storage_uri(field: Field) -> str:

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from roost.errors import ManifestError, quoted, suggestion
+from roost.kinds import Kind
 from roost.manifests import fields, shared, syntax
 from roost.manifests.fields import Field, Source
 from roost.manifests.formats import FORMATS
+from roost.manifests.model import LocalArtifact, local_artifact
 from roost.manifests.nodes import Node, Place
+from roost.references import namespace_of
 from roost_common import limits
 from roost_common.words import count, size
 from roost_proto import control_pb2
@@ -41,9 +44,20 @@ _ENVELOPE = fields.record(
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    label: str  # Such as `model/iris`.
+    kind: Kind
+    name: str
     place: Place
     definition: control_pb2.Object
+    artifact: LocalArtifact | None
+
+    @property
+    def label(self) -> str:
+        """Such as `model/iris`."""
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.definition)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +147,10 @@ def _read_object(field: Field) -> Manifest:
     definition = form.read(envelope["metadata"], spec)
     if (amount := definition.ByteSize()) > limits.DEFINITION_BYTES:
         raise field.error(f"takes {size(amount)}; the limit for one object is {size(limits.DEFINITION_BYTES)}")
-    return Manifest(f"{definition.WhichOneof('definition')}/{envelope['metadata']['name']}", field.place, definition)
+    artifact = local_artifact(definition, spec)
+    return Manifest(
+        Kind(str(definition.WhichOneof("definition"))), envelope["metadata"]["name"], field.place, definition, artifact
+    )
 
 
 def _check_kind(field: Field) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from roost.kinds import Kind
+from roost.references import metadata_of, namespace_of
 from roost_proto import control_pb2
 
 
@@ -18,6 +19,14 @@ class Status:
     @property
     def label(self) -> str:
         return f"{self.kind}/{self.name}"
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.definition)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(sorted(metadata_of(self.definition).labels.items()))
 
     @property
     def summary(self) -> str:

@@ -32,6 +32,10 @@ class Copy:
     state: str
     reason: str
 
+    @property
+    def is_coming(self) -> bool:
+        return self.state in ("LoadRequested", "Loading")
+
     @classmethod
     def of(cls, replica: int, message: pb.ModelReplicaStatus) -> Self:
         return cls(replica, pb.ModelReplicaStatus.ModelReplicaState.Name(message.state), message.reason)
@@ -47,6 +51,7 @@ class Version:
     wanted_replicas: int
     booked_memory: int  # For each copy.
     traffic_percent: int
+    fingerprint: str  # Of its content, once a load has fixed that.
     copies: tuple[Copy, ...]
 
     @classmethod
@@ -60,6 +65,7 @@ class Version:
             wanted_replicas=message.wantedReplicas,
             booked_memory=message.bookedMemoryBytes,
             traffic_percent=message.trafficPercent,
+            fingerprint=message.fingerprint,
             copies=tuple(Copy.of(*each) for each in sorted(message.modelReplicaState.items())),
         )
 
@@ -79,6 +85,10 @@ class ModelStatus(Status):
     rolled_out: bool  # It is available or scaled down, and no other version takes traffic.
     deleted: bool
     versions: tuple[Version, ...]  # Newest first.
+
+    @property
+    def uri(self) -> str:
+        return self.definition.model.modelSpec.uri
 
     @classmethod
     def of(cls, message: pb.ModelStatusResponse) -> Self:
@@ -116,6 +126,7 @@ class ModelStatus(Status):
                     "state": str(version.state),
                     "server": version.server,
                     "trafficPercent": version.traffic_percent,
+                    "fingerprint": version.fingerprint,
                     "copies": [
                         {"replica": copy.replica, "state": copy.state, "reason": copy.reason} for copy in version.copies
                     ],
