@@ -914,6 +914,7 @@ class ModelVersionStatus(_message.Message):
     WANTEDREPLICAS_FIELD_NUMBER: _builtins.int
     BOOKEDMEMORYBYTES_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    SERVEDAS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     serverName: _builtins.str
     trafficPercent: _builtins.int
@@ -922,6 +923,8 @@ class ModelVersionStatus(_message.Message):
     """For each copy: what the model states, or its estimated or measured size if larger."""
     fingerprint: _builtins.str
     """Of its content, once a load has fixed that."""
+    servedAs: _builtins.int
+    """The version by which its servers know it. It is lower if it took over an earlier one's copies."""
     @_builtins.property
     def kubernetesMeta(self) -> Global___KubernetesMeta: ...
     @_builtins.property
@@ -947,10 +950,11 @@ class ModelVersionStatus(_message.Message):
         wantedReplicas: _builtins.int = ...,
         bookedMemoryBytes: _builtins.int = ...,
         fingerprint: _builtins.str = ...,
+        servedAs: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "bookedMemoryBytes", b"bookedMemoryBytes", "fingerprint", b"fingerprint", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version", "wantedReplicas", b"wantedReplicas"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta", "_modelDefn", b"_modelDefn", "bookedMemoryBytes", b"bookedMemoryBytes", "fingerprint", b"fingerprint", "kubernetesMeta", b"kubernetesMeta", "modelDefn", b"modelDefn", "modelReplicaState", b"modelReplicaState", "servedAs", b"servedAs", "serverName", b"serverName", "state", b"state", "trafficPercent", b"trafficPercent", "version", b"version", "wantedReplicas", b"wantedReplicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__kubernetesMeta: _TypeAlias = _typing.Literal["kubernetesMeta"]  # noqa: Y015
     _WhichOneofArgType__kubernetesMeta: _TypeAlias = _typing.Literal["_kubernetesMeta", b"_kubernetesMeta"]  # noqa: Y015

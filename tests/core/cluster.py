@@ -50,10 +50,11 @@ class Agent:
             isinstance(each, Order) and each.load and name in (None, each.definition.name) for each in self.orders
         )
 
-    def connect(self):
+    def connect(self, condition=Condition.LOADED):
         self.session = next(self.cluster.sessions)
         holdings = tuple(
-            Holding(each.definition, each.version, each.ticket, gpus=each.gpus) for each in self.loaded.values()
+            Holding(each.definition, each.version, each.ticket, condition, gpus=each.gpus)
+            for each in self.loaded.values()
         )
         workers = tuple(WorkerHolding(report, start.group, start.gpus) for start, report in self.workers.values())
         self.cluster.send(events.Hello(self.id, self.session, self.profile, holdings, workers))

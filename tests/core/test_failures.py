@@ -10,10 +10,13 @@ def test_a_failed_load_tries_the_other_replicas_and_then_backs_off_up_to_a_cap(c
     cluster.apply(model("iris"))
     assert [replica.loads() for replica in replicas] == [1, 1]
     assert "the artifact is corrupt" in cluster.status("iris").reason
+    cluster.wait(0.5)
+    assert sum(replica.loads() for replica in replicas) == 3
     cluster.wait(600)
-    times = [note.time for note in cluster.noted("LoadFailed")]
-    assert times[2] == 0.5
-    assert times[-1] - times[-2] == 30
+    before = sum(replica.loads() for replica in replicas)
+    cluster.wait(300)
+    assert sum(replica.loads() for replica in replicas) - before == 10, "one try every 30 s"
+    assert len(cluster.noted("LoadFailed")) == 2, "the same error again is no news"
     replicas[1].broken = set()
     cluster.wait(60)
     assert cluster.status("iris").state is ModelState.AVAILABLE
@@ -90,3 +93,15 @@ def test_the_old_version_fails_over_while_the_new_one_is_broken(cluster):
     first.disconnect()
     assert list(second.loaded) == [("iris", 1)]
     assert cluster.status("iris").reason.endswith("version 1 keeps serving")
+
+
+def test_a_model_whose_load_once_failed_still_gets_its_room_by_priority_and_says_what_it_lacks(cluster):
+    replica = cluster.connect()
+    replica.broken = {"vip"}
+    cluster.apply(model("vip", "vip", memory=60 * MIB, priority=9))
+    cluster.apply(model("low", memory=60 * MIB))
+    replica.broken = set()
+    cluster.wait(10)
+    assert "the artifact is corrupt; pool: 1 of 1 replica lacks memory" in cluster.status("vip").reason
+    cluster.wait(60)
+    assert replica.names == ["vip"]

@@ -103,3 +103,11 @@ def test_an_experiment_follows_its_models_through_updates_and_deletes(cluster, r
     assert cluster.split("a") == {("a", 1): 700, ("b", 2): 300}
     cluster.delete("b")
     assert cluster.split("a") == {("a", 1): 100}
+
+
+def test_an_experiment_sends_nothing_to_a_candidate_that_is_out_of_touch(cluster, replica):
+    other = cluster.connect("other")
+    cluster.apply(model("a", server="pool"), model("b", server="other"))
+    cluster.apply(ExperimentDefinition("ab", (Share("a", 7), Share("b", 3))))
+    other.disconnect()
+    assert cluster.split("ab.experiment") == {("a", 1): 700}

@@ -23,13 +23,19 @@ class Watcher:
     def restarted(self):
         self.deleted_at, self.routed = {}, set()
 
+    def frozen_for(self, seconds):
+        self.deleted_at = {model: time + seconds for model, time in self.deleted_at.items()}
+
     @contextmanager
     def during(self, event):
         is_update = isinstance(event, (Apply, Rollback))
         serving = [model for model in self.world.state.models.values() if _serves(model)] if is_update else []
         yield
         for model in serving:
-            assert _serves(model) or not _wants_copies(model), f"an update gave up all that served of {model.name}"
+            awaits_agent = self.world.state.recovery and model.live and model.live.absences
+            assert _serves(model) or awaits_agent or not _wants_copies(model), (
+                f"an update gave up all that served of {model.name}"
+            )
 
     def before_batch(self):
         return [
@@ -70,9 +76,10 @@ class Watcher:
                 continue
             assert name in promised, f"{name} was deleted, and has come back"
             version, definition = promised[name]
-            stored = self.world.store["model", name].versions[-1]
-            assert model.newest.number == stored.number >= version, f"{name} should be at version {version}"
-            assert model.newest.number == version or model.newest.remark, f"{name} has a new version, and no reason"
+            record = self.world.store["model", name]
+            stored = record.versions[-1]
+            assert model.number == (record.number or stored.number) >= version, f"{name} should be at version {version}"
+            assert model.number == version or model.newest.remark, f"{name} has a new version, and no reason"
             assert definition is None or model.newest.definition == stored.definition == definition
 
     def _check_one_content(self, model):

@@ -46,8 +46,8 @@ class Users:
         """The source is overwritten, and sometimes Roost is told."""
         if "retraining" in self.features:
             self.retrainings[name := self.random.choice(self.models)] += 1
-            if name in self.promised and self._chance(0.5):
-                finding = Finding(name, self.promised[name][0], self.content_at(name))
+            if name in self.world.state.models and self._chance(0.5):
+                finding = Finding(name, self.world.state.models[name].newest.number, self.content_at(name))
                 self.world.submit(Refresh((finding,)), then=self._promise_if_there)
 
     def wake(self):

@@ -14,6 +14,8 @@ from tests.simulation.agents import Agent
 from tests.simulation.gateways import Gateway
 from tests.simulation.users import Users
 
+FREEZE_SECONDS = 8
+
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Record).decode
 
 
@@ -108,7 +110,8 @@ class World:
         self.pass_time(0)
         for agent in self.agents:
             agent.lose_link()
-        self._set_clock(self.now + 8)
+        self._set_clock(self.now + FREEZE_SECONDS)
+        self.watcher.frozen_for(FREEZE_SECONDS)
         self.submit(Stalled())
 
     def _set_clock(self, now):

@@ -1,7 +1,7 @@
 """How far a drain has got."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from roost_proto import control_pb2 as pb
 from roost_scheduler.api.errors import Unavailable
@@ -12,6 +12,7 @@ from roost_scheduler.core.outcome import Conflict
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.servers.replicas import is_moving
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic.routing import destinations
 
 STRANDED_SHOWN = 20
 
@@ -26,9 +27,16 @@ def progress(state: State, selector: pb.ReplicaSelector) -> pb.DrainProgress:
     if any(replica.admission is not Admission.DRAINING for replica in replicas):
         raise Conflict(f"the drain was called off: {selector.server} was uncordoned")
     copies = sum(copy.phase is not FAILED for replica in replicas for copy in replica.copies.values())
-    stranded = (each for replica in replicas for each in _stranded(state, replica))
+    unheard = [
+        (version.name, f"the agent of {replica} is not connected, and may still be serving it")
+        for replica, absence in state.absences.items()
+        if is_selected(*replica)
+        for version in absence.versions
+        if replica in destinations(state, version)
+    ]
+    stranded = chain(unheard, (each for replica in replicas for each in _stranded(state, replica)))
     return pb.DrainProgress(
-        copies_left=copies + sum(len(replica.seats) for replica in replicas),
+        copies_left=copies + len(unheard) + sum(len(replica.seats) for replica in replicas),
         stranded=dict(islice(stranded, STRANDED_SHOWN)),
     )
 

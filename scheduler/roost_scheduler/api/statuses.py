@@ -89,7 +89,8 @@ def fill_fits(
 
 def _fill_version(message: pb.ModelVersionStatus, state: State, model: Model, version: Version) -> None:
     status = status_of(state, model, version)
-    message.version = version.number
+    message.version = model.number if version is model.newest else version.number
+    message.servedAs = version.number
     message.serverName = status.server
     message.trafficPercent = status.traffic_percent
     message.wantedReplicas = version.wanted

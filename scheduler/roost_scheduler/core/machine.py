@@ -120,7 +120,7 @@ def _from_agent(state: State, event: events.SessionEvent) -> None:
         case events.Reported():
             for report in event.reports:
                 reports.on_report(state, replica, report)
-            content.move_on(state)
+            content.replace_orphans(state)
             for worker_report in event.workers:
                 workers.on_report(state, replica, worker_report)
         case events.Leaving():

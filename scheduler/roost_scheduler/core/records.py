@@ -49,6 +49,7 @@ class ModelRecord(_Record, frozen=True):
     era: int
     live: int = 0
     previous: VersionRecord | None = None
+    number: int = 0  # Where it is not that of its last version.
 
 
 class Tombstone(_Record, frozen=True):

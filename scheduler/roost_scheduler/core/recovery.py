@@ -71,7 +71,9 @@ def _age(record: Record) -> float:
 
 
 def _restore_model(state: State, record: ModelRecord, routed: defaultdict[ReplicaId, dict[Version, Address]]) -> None:
-    model = Model(record.versions[0].definition.name, [], record.era, stored=record)
+    model = Model(
+        record.versions[0].definition.name, [], record.era, record.number or record.versions[-1].number, stored=record
+    )
     for stored in record.versions:
         version = _restore_version(state, stored)
         if stored.number == record.live:

@@ -82,11 +82,11 @@ class State:
     def announce(self, version: Version) -> None:
         """Tells subscribers that the status of the version's model may read differently."""
         if model := self.models.get(version.name):
-            self.outcome.models[model.name] = model.newest.number
+            self.outcome.models[model.name] = model.number
 
     def is_held(self, version: Version) -> bool:
         """Whether its copies may be on replicas that have not yet had the time to reconnect."""
-        return self.recovery is not None and version.serial < self.recovery.first_serial
+        return self.recovery is not None and (version.serial < self.recovery.first_serial or bool(version.adopted_on))
 
     def note(self, kind: Kind, name: str, reason: str, message: str, *, warning: bool = False) -> None:
         note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning)

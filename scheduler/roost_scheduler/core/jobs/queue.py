@@ -79,10 +79,17 @@ def _try(state: State, job: Job, shape: Shape, rooms: dict[Replica, Room]) -> bo
     if job in state.jobs.stale:  # It was preempted a moment ago, and no longer wants what it queued for.
         leave(state, job)
         return True
-    power, demands = shape
+    _, demands = shape
     plan = gangs.plan(demands, rooms)
     # As with models, only what must run may page others out.
-    if plan.unmet and (plan := gangs.plan_by_force(job, power - bool(job.gang), demands, rooms)).unmet:
+    if (
+        plan.unmet
+        and (
+            plan := gangs.plan_by_force(
+                job, power_of(job.definition.priority, may_page_out=not job.gang), demands, rooms
+            )
+        ).unmet
+    ):
         return False
     _hire(state, job, plan)
     for victim in plan.victims:

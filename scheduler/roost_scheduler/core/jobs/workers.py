@@ -9,7 +9,7 @@ from roost_scheduler.core.outcome import Purge, Start, Stop
 from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.placement.resources import booking_on, worker_demand
 from roost_scheduler.core.records import Ending
-from roost_scheduler.core.servers.objects import Replica, power_of
+from roost_scheduler.core.servers.objects import Replica, standing_of
 from roost_scheduler.core.state import State
 
 # An agent may go on believing in a dead stream until its keepalive fails, and a killed process takes a moment to go.
@@ -36,7 +36,7 @@ def seat(state: State, worker: Worker, replica: Replica) -> None:
 def rebook(state: State, worker: Worker) -> None:
     if worker.seat:
         booking = booking_on(worker.gpus, worker_demand(worker.group), worker.seat.replica.profile)
-        ledger.book(state, worker.seat, booking, power_of(worker.job.definition.priority if worker.job else 0))
+        ledger.book(state, worker.seat, booking, standing_of(worker.job.definition.priority if worker.job else 0))
 
 
 def start(state: State, job: Job, worker: Worker, place: Seat, master: tuple[str, int]) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Condition, Holding
 from roost_scheduler.core.models import catalog, copies, reports
-from roost_scheduler.core.models.objects import Version
+from roost_scheduler.core.models.objects import Model, Version
 from roost_scheduler.core.records import NO_USER_ERA
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
@@ -19,14 +19,15 @@ HIGHEST_ADOPTED = 2**31
 def take_stock(state: State, replica: Replica, holdings: Iterable[Holding], *, trusted: bool) -> None:
     """A replica is trusted when it may know better than the store: it is new to it, or the store was restored."""
     for holding in sorted(holdings, key=lambda holding: holding.version):
-        if trusted and holding.condition is Condition.LOADED and 0 < holding.version <= HIGHEST_ADOPTED:
+        if trusted and holding.condition is not Condition.UNLOADING and 0 < holding.version <= HIGHEST_ADOPTED:
             if _is_news(state, holding):
                 _adopt(state, replica, holding)
-            else:
-                _renumber(state, holding)
+            elif namesake := catalog.current(state, holding.definition.name):
+                _match_number(state, namesake, holding)
+                _adopt_predecessor(state, namesake, replica, holding)
         known = _known_version(state, holding)
         version = known or copies.stray(holding.definition, holding.version)
-        copy = reports.take_over(state, version, replica, holding)
+        copy = reports.enter_holding(state, version, replica, holding)
         if not known or known not in state.models[known.name].versions:
             copies.retire(state, copy)
         elif trusted and not version.retired and (model := state.models[version.name]).era < state.era:
@@ -46,23 +47,30 @@ def _is_news(state: State, holding: Holding) -> bool:
 def _adopt(state: State, replica: Replica, holding: Holding) -> None:
     model = catalog.add_version(state, holding.definition, holding.version, adopted_on=replica.id.server)
     model.era = NO_USER_ERA
-    if state.recovery:  # Its other copies may be on replicas that are not back yet.
-        model.newest.serial = -model.newest.serial
     state.note(Kind.MODEL, model.name, "Adopted", f"version {holding.version}, found on {replica.id}")
 
 
-def _renumber(state: State, holding: Holding) -> None:
+def _match_number(state: State, model: Model, holding: Holding) -> None:
     """A user got to a new or restored store before the agents did, and asked for what they serve already."""
-    model = catalog.current(state, holding.definition.name)
-    if model is None or any(version.loaded for version in model.versions):
+    if any(version.loaded for version in model.versions):
         return
     wanted = model.newest
     if (
-        holding.version > wanted.number
+        holding.version > model.number
         and holding.definition.spec == wanted.definition.spec
         and wanted.has(holding.content)
     ):
         catalog.edited(state, catalog.add_version(state, wanted.definition, holding.version))
+
+
+def _adopt_predecessor(state: State, model: Model, replica: Replica, holding: Holding) -> None:
+    """The store was lost in the middle of an update, and the new version's replica happened to come back first."""
+    newest = model.newest
+    is_unproven = newest.adopted_on and len(model.versions) == 1 and len(newest.loaded) < newest.minimum
+    if is_unproven and holding.version < newest.number and holding.condition is Condition.LOADED:
+        model.live = catalog.new_version(state, holding.definition, holding.version, adopted_on=replica.id.server)
+        model.versions.insert(0, model.live)
+        state.note(Kind.MODEL, model.name, "Adopted", f"version {holding.version}, found on {replica.id}")
 
 
 def _known_version(state: State, holding: Holding) -> Version | None:

@@ -11,6 +11,7 @@ from roost_scheduler.core.outcome import Applied, Change, Conflict, Invalid, Unk
 from roost_scheduler.core.placement.resources import copy_demand
 from roost_scheduler.core.records import Tombstone
 from roost_scheduler.core.state import State
+from roost_scheduler.core.traffic import routing
 
 # Safely inside the 30 s within which a delete is promised to end.
 DELETE_PATIENCE = 25
@@ -24,11 +25,11 @@ def current(state: State, name: str) -> Model | None:
 
 def last_version(state: State, name: str) -> int:
     if model := state.models.get(name):
-        return model.newest.number
+        return model.number
     return tombstone.version if (tombstone := state.tombstones.get(name)) else 0
 
 
-def _preview(state: State, definition: ModelDefinition) -> Applied:
+def _classify(state: State, definition: ModelDefinition) -> Applied:
     name = definition.name
     model, last = current(state, name), last_version(state, name)
     if model is None:
@@ -40,7 +41,7 @@ def _preview(state: State, definition: ModelDefinition) -> Applied:
 
 
 def apply(state: State, definition: ModelDefinition) -> Applied:
-    applied = _preview(state, definition)
+    applied = _classify(state, definition)
     if applied.version > last_version(state, definition.name):
         update(state, definition, None, with_canary=True)
         return applied
@@ -75,7 +76,7 @@ def scale(state: State, name: str, replicas: int) -> Applied:
     if problem := deployment.bounds_problem():
         raise Invalid(f"{name}: {problem}")
     applied = apply(state, replace(definition, deployment=deployment))
-    if all(version.count == replicas for version in model.versions if not version.retired):
+    if not deployment.autoscaling or all(each.count == replicas for each in model.versions if not each.retired):
         return applied
     for version in model.versions:  # The planner had moved the count.
         version.count = replicas
@@ -92,7 +93,7 @@ def roll_back(state: State, name: str) -> Applied:
         raise Conflict(f"{name} has no earlier version that served")
     definition = replace(newest.definition, spec=target.definition.spec)
     update(state, definition, target.content, with_canary=False, why=f"rolled back to version {target.number}")
-    return Applied(Kind.MODEL, name, Change.CHANGED, model.newest.number)
+    return Applied(Kind.MODEL, name, Change.CHANGED, model.number)
 
 
 def delete(state: State, name: str) -> None:
@@ -102,7 +103,7 @@ def delete(state: State, name: str) -> None:
     rollout.set_previous(state, model, None)
     for version in model.versions:
         rollout.retire_version(state, version)
-    remember(state, Tombstone(name, model.newest.number, state.era, state.now))
+    remember(state, Tombstone(name, model.number, state.era, state.now))
     state.outcome.writes[Kind.MODEL, name] = state.tombstones[name]
     state.timers.set(model, state.now + DELETE_PATIENCE, rollout.end)
     state.revisit(model.newest)
@@ -128,11 +129,14 @@ def add_version(state: State, definition: ModelDefinition, number: int, adopted_
             version.count = max(1, scaling.count_for(definition.deployment, model.live or model.newest))
         _supersede(state, model)
         model.versions.append(version)
+        model.number = number
+        if model.live and not version.count:
+            model.live.count = 0
         return model
     if ending := state.models.get(name):
         rollout.end(state, ending)
     state.tombstones.pop(name, None)
-    model = state.models[name] = Model(name, [version], state.era)
+    model = state.models[name] = Model(name, [version], state.era, number)
     return model
 
 
@@ -148,7 +152,7 @@ def _supersede(state: State, model: Model) -> None:
     newest = model.newest
     if newest is model.live:
         return
-    if newest.loaded and newest.wanted and not (model.live and model.live.loaded):
+    if newest.wanted and routing.falls_to_newest(state, model):
         rollout.make_live(state, model, newest)
     else:
         rollout.retire_version(state, newest)
@@ -164,11 +168,13 @@ def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
         before = live.count
         _redefine(state, live, replace(live.definition, deployment=definition.deployment))
         live.count = live.count or min(before, newest.count)
+        if not before and not newest.retry_at:  # It was not serving, and there is no reason yet to fall back on it.
+            live.count = 0
     scaling.restart_review(state, model)
     if definition.deployment.canary is None:
         canary.abandon(state, newest)
     replicas = count(definition.deployment.replicas, "replica")
-    state.note(Kind.MODEL, model.name, "Applied", f"version {newest.number}, {replicas}")
+    state.note(Kind.MODEL, model.name, "Applied", f"version {model.number}, {replicas}")
 
 
 def _redefine(state: State, version: Version, definition: ModelDefinition) -> None:

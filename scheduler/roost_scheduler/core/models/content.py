@@ -16,7 +16,7 @@ def refresh(state: State, finding: Finding) -> Applied:
         return Applied(Kind.MODEL, name, Change.UNCHANGED, catalog.last_version(state, name))
     if found and version.content and found.fingerprint != version.content.fingerprint:
         _succeed(state, model, found, "there is new content at its URI")
-        return Applied(Kind.MODEL, name, Change.CHANGED, model.newest.number)
+        return Applied(Kind.MODEL, name, Change.CHANGED, model.number)
     if found and version.content:
         version.content = found  # With this stamp, the next check need not download it.
     # Whoever asks has probably mended something, and should hear of the next attempt rather than the last.
@@ -27,10 +27,10 @@ def refresh(state: State, finding: Finding) -> Applied:
         copies.rebook(state, version)
     version.retry_at = 0
     catalog.edited(state, model)
-    return Applied(Kind.MODEL, name, Change.UNCHANGED, version.number)
+    return Applied(Kind.MODEL, name, Change.UNCHANGED, model.number)
 
 
-def move_on(state: State) -> None:
+def replace_orphans(state: State) -> None:
     """Gives a successor to each newest version whose content turned out to exist nowhere."""
     for version in state.orphaned:
         if (model := catalog.current(state, version.name)) and model.newest is version:

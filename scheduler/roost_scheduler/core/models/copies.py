@@ -48,7 +48,8 @@ def load(state: State, copy: Copy) -> None:
     copy.sized = 0 < version.size <= copy.booking.memory
     _order(state, copy, next(state.tickets))
     await_progress(state, copy)
-    state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {copy.replica.id}")
+    if not copy.failures:  # Retries go on for ever, and would crowd all else out of the history.
+        state.note(Kind.MODEL, version.name, "Placed", f"version {version.number} is loading on {copy.replica.id}")
 
 
 def rebook(state: State, version: Version) -> None:
@@ -130,11 +131,12 @@ def _give_up_load(state: State, copy: Copy) -> None:
 
 def count_failure(state: State, copy: Copy, error: str, details: str = "") -> None:
     version = copy.version
+    if not copy.failures or error != copy.error:
+        message = f"version {version.number} on {copy.replica.id}: {error}"
+        state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
     copy.failures += 1
     copy.error, copy.details = error, details
     version.retry_at = state.now + backoff(copy.failures, RETRY_CAP)
-    message = f"version {version.number} on {copy.replica.id}: {error}"
-    state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
 
 
 def send_unload(state: State, copy: Copy) -> None:

@@ -26,7 +26,7 @@ WARY_SECONDS = 600
 Plan = list[tuple[Copy, Replica]]
 
 
-def welcome(state: State, replica: Replica) -> None:
+def offer_copies_to(state: State, replica: Replica) -> None:
     state.moves.newcomers[replica] = state.now + PROBATION_SECONDS
 
 
@@ -83,7 +83,7 @@ def _worth_moving(state: State, source: Replica, going: int, target: Replica) ->
 
 def _make_room(state: State, version: Version) -> None:
     """Clears replicas for the copies that a waiter's minimum lacks: for all of them, or for none."""
-    if not version.short or any(copy.failures for copy in version.copies) or version.name in state.stale:
+    if not version.short or version.failures or version.name in state.stale:
         return
     for server in state.fleet.suiting(version.demand.needs):
         held = sum(

@@ -10,7 +10,7 @@ from roost_scheduler.core.placement.resources import Demand
 from roost_scheduler.core.planner import Planner
 from roost_scheduler.core.records import ModelRecord
 from roost_scheduler.core.routes import Address, Route
-from roost_scheduler.core.servers.objects import Occupant, power_of
+from roost_scheduler.core.servers.objects import Occupant, standing_of
 
 
 class Phase(Enum):
@@ -154,7 +154,7 @@ class Version:
 
     @property
     def standing(self) -> int:
-        return power_of(self.definition.deployment.priority) - self.pageable
+        return standing_of(self.definition.deployment.priority, may_be_paged_out=self.pageable)
 
     @property
     def identity(self) -> tuple[Spec, str]:
@@ -163,6 +163,11 @@ class Version:
     def has(self, content: Content | None) -> bool:
         """Whether a copy with this content is a copy of it, as far as anyone knows."""
         return not (self.content and content) or self.content.fingerprint == content.fingerprint
+
+    @property
+    def failures(self) -> int:
+        """Loads that have failed, and have not been made good."""
+        return sum(copy.failures for copy in self.copies)
 
     @property
     def loaded(self) -> list[Copy]:
@@ -176,6 +181,7 @@ class Model:
     name: str
     versions: list[Version]  # Oldest first. All but the live one and the newest are retired.
     era: int
+    number: int  # Of the newest version, as users see it. It only rises.
     live: Version | None = None  # Takes the traffic until the newest can.
     previous: Version | None = None  # What a rollback returns to.
     planner: Planner | None = None

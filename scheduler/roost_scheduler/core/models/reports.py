@@ -25,7 +25,7 @@ CRASH_CAP = 300
 SHELTER_SECONDS = 0.25
 
 
-def take_over(state: State, version: Version, replica: Replica, holding: Holding) -> Copy:
+def enter_holding(state: State, version: Version, replica: Replica, holding: Holding) -> Copy:
     """Enters in the ledger a copy that an agent already holds."""
     copy = copies.add(state, version, replica)
     copy.ticket = holding.ticket
@@ -93,7 +93,7 @@ def _on_loaded(state: State, copy: Copy, report: Report) -> None:
 def _on_failed(state: State, copy: Copy, report: Report) -> None:
     version = copy.version
     copies.count_failure(state, copy, report.error or "the agent gave no reason", report.details)
-    _rest(state, copy)
+    _on_gone(state, copy)
     if report.requirements:
         version.learned = report.requirements
         copies.rebook(state, version)
@@ -105,7 +105,7 @@ def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
     version = copy.version
     if copy.sized or not estimate:
         copies.count_failure(state, copy, "the agent asked for more memory than its own estimate")
-        _rest(state, copy)
+        _on_gone(state, copy)
         return
     copies.forget(state, copy)
     caches.kept(state, version, copy.replica)
@@ -118,7 +118,7 @@ def _on_estimate(state: State, copy: Copy, estimate: int) -> None:
 def _on_unload_report(state: State, copy: Copy, report: Report) -> None:
     version = copy.version
     if report.condition is Condition.UNLOADED:
-        _rest(state, copy)
+        _on_gone(state, copy)
         if copy.to_cache:
             caches.kept(state, version, copy.replica)
     elif report.condition is Condition.UNLOAD_FAILED and not copy.unload_refused:
@@ -127,7 +127,8 @@ def _on_unload_report(state: State, copy: Copy, report: Report) -> None:
             copy.error = report.error
         state.timers.set(copy, state.now + backoff(copy.unloads_sent, copies.RETRY_CAP), copies.send_unload)
         message = f"version {version.number} on {copy.replica.id}: {report.error}"
-        state.note(Kind.MODEL, version.name, "UnloadFailed", message, warning=True)
+        if copy.unloads_sent == 1:
+            state.note(Kind.MODEL, version.name, "UnloadFailed", message, warning=True)
     state.revisit(version)
 
 
@@ -141,7 +142,7 @@ def _on_loss_report(state: State, copy: Copy, report: Report) -> None:
         version.crashes = 1 if state.now - copy.since > CRASH_CAP else version.crashes + 1
         copies.count_failure(state, copy, report.error or "it crashed its server", report.details)
         version.retry_at = state.now + backoff(version.crashes, CRASH_CAP)
-        _rest(state, copy)
+        _on_gone(state, copy)
     state.revisit(version)
 
 
@@ -175,7 +176,7 @@ def _end_shelter(state: State, copy: Copy) -> None:
     ledger.room_freed(state, copy.replica)
 
 
-def _rest(state: State, copy: Copy) -> None:
+def _on_gone(state: State, copy: Copy) -> None:
     """Nothing of the copy is left on its replica. Its failures are worth keeping while its version is wanted."""
     if copy.failures and not copy.version.retired:
         ledger.release(state, copy)

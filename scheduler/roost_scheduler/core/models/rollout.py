@@ -1,8 +1,8 @@
 """Reconciles one model: which version takes traffic, what each should hold, and what follows from that."""
 
 from roost_scheduler.core.definitions import Kind
-from roost_scheduler.core.models import caches, canary, scaling
-from roost_scheduler.core.models.objects import COMING, Model, ModelState, Version
+from roost_scheduler.core.models import caches, canary, copies, scaling
+from roost_scheduler.core.models.objects import COMING, WANTED, Model, ModelState, Version
 from roost_scheduler.core.models.staffing import staff
 from roost_scheduler.core.models.status import reason_for, state_of
 from roost_scheduler.core.records import ModelRecord, VersionRecord
@@ -15,12 +15,14 @@ def reconcile(state: State, model: Model) -> None:
         _choose_live(state, model)
     for version in reversed(model.versions):
         staff(state, model, version)
+    if _is_stuck_undo(model):
+        _fall_back(state, model)
     if len(model.versions) > 1:
         model.versions = [each for each in model.versions if each is model.newest or each.copies or not each.retired]
 
-    scaling.tend(state, model)
+    scaling.update_planner(state, model)
     routing.route_model(state, model)
-    state.outcome.models[model.name] = model.newest.number
+    state.outcome.models[model.name] = model.number
     if not model.deleted:
         _store(state, model)
         _note_state(state, model)
@@ -58,11 +60,11 @@ def end(state: State, model: Model) -> None:
     state.timers.cancel(model)
     for version in model.versions:
         staff(state, model, version)
-    scaling.tend(state, model)
+    scaling.update_planner(state, model)
     load.forget(state, model.name)
     del state.models[model.name]
     routing.publish_model(state, model.name)
-    state.outcome.models[model.name] = model.newest.number
+    state.outcome.models[model.name] = model.number
     unconfirmed = ", ".join(str(copy.replica.id) for version in model.versions for copy in version.copies)
     message = f"deleted; the unload goes on at {unconfirmed}" if unconfirmed else "deleted"
     state.note(Kind.MODEL, model.name, ModelState.TERMINATED, message)
@@ -72,21 +74,49 @@ def _choose_live(state: State, model: Model) -> None:
     newest, live = model.newest, model.live
     if newest is live or (newest.trial and newest.trial.rejection):
         return
-    if _takes_over(state, model):
+    if _is_ready_for_traffic(state, model):
         make_live(state, model, newest)
 
 
-def _takes_over(state: State, model: Model) -> bool:
+def _is_ready_for_traffic(state: State, model: Model) -> bool:
     newest, live = model.newest, model.live
     loaded = len(newest.loaded)
-    if live is None:
+    if live is None or not live.wanted:
         return loaded > 0
-    if not newest.wanted or not live.wanted:
-        return loaded > 0 or not newest.wanted
-    # An autoscaled model's minimum says nothing of what its traffic needs, so the rest is waited for if it is coming.
-    if model.planner and any(copy.phase in COMING and not copy.failures for copy in newest.copies):
+    if loaded < newest.minimum or not canary.passed(state, model):
         return False
-    return loaded >= newest.minimum and canary.passed(state, model)
+    # The minimum may be far less than the traffic needs, so copies that are on their way are waited for.
+    return loaded >= len(live.loaded) or not any(copy.phase in COMING and not copy.failures for copy in newest.copies)
+
+
+def _is_stuck_undo(model: Model) -> bool:
+    """Whether the newest version only asks for what serves already, and there is no room to load that again."""
+    newest, live = model.newest, model.live
+    return (
+        newest.short
+        and live is not None
+        and live is not newest
+        and newest.definition.spec == live.definition.spec
+        and newest.has(live.content)
+        and len(live.loaded) >= live.minimum
+        and not (newest.remark or newest.failures or any(copy.phase in WANTED for copy in newest.copies))
+    )
+
+
+def _fall_back(state: State, model: Model) -> None:
+    """The live version stands in for the newest from now on, under the newest's number."""
+    undo, live = model.newest, model.live
+    assert live is not None
+    live.definition, live.count = undo.definition, undo.count
+    copies.rebook(state, live)
+    retire_version(state, undo)
+    model.versions.remove(live)
+    model.versions.append(live)
+    live.noted = None
+    for version in (undo, live):
+        staff(state, model, version)
+    message = f"version {model.number} is the same as {live.number} and has no room beside it, so it keeps those copies"
+    state.note(Kind.MODEL, model.name, "Reused", message)
 
 
 def store_unreconciled(state: State) -> None:
@@ -108,7 +138,8 @@ def record_of(state: State, model: Model) -> ModelRecord:
     versions = tuple(_version_record(state, version) for version in model.versions if not version.retired)
     target = model.previous
     previous = VersionRecord(target.number, target.definition, 0, content=target.content) if target else None
-    return ModelRecord(versions, model.era, model.live.number if model.live else 0, previous)
+    number = 0 if model.number == model.newest.number else model.number
+    return ModelRecord(versions, model.era, model.live.number if model.live else 0, previous, number)
 
 
 def _version_record(state: State, version: Version) -> VersionRecord:
@@ -136,5 +167,5 @@ def _note_state(state: State, model: Model) -> None:
     version.noted, version.noted_at = now, state.now
     if now is not ModelState.PROGRESSING:
         reason = reason_for(state, model, version, now)
-        message = f"version {version.number}: {reason}" if reason else f"version {version.number}"
+        message = f"version {model.number}: {reason}" if reason else f"version {model.number}"
         state.note(Kind.MODEL, model.name, now, message, warning=now in (ModelState.FAILED, ModelState.SCHEDULE_FAILED))

@@ -19,7 +19,7 @@ def count_for(deployment: Deployment, before: Version | None) -> int:
     return min(max(before.count, deployment.min_replicas), deployment.max_replicas or limits.REPLICAS)
 
 
-def tend(state: State, model: Model) -> None:
+def update_planner(state: State, model: Model) -> None:
     """Gives an autoscaled model a planner, and that a time to consider scaling in. Takes both from any other."""
     deployment = model.newest.definition.deployment
     if deployment.autoscaling and not model.deleted:

@@ -11,6 +11,10 @@ from roost_scheduler.core.servers.objects import Occupant, power_of
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import load
 
+# A version that has failed to load is likely to again, so it may take room from others only ever more rarely.
+FORCE_PAUSE = 60
+LONGEST_FORCE_PAUSE = 3600
+
 
 def staff(state: State, model: Model, version: Version) -> None:
     state.waiting.discard(version)
@@ -30,7 +34,7 @@ def staff(state: State, model: Model, version: Version) -> None:
         state.recovery.held[version] = None
     else:
         _wait(state, model, version)
-    promising = offer.size - len(offer.retries) - sum(copy.failures > 0 for copy in offer.kept)
+    promising = offer.size - sum(copy.failures > 0 and copy.phase in WANTED for copy in version.copies)
     version.short = promising < version.minimum and not held
 
 
@@ -41,8 +45,7 @@ def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offe
     leeway = Leeway(not held and not (resting and version.crashes), not resting, load.heat(state) if is_busy else None)
     candidates = offers.offers_for(state.fleet, version, leeway)
     offer = offers.best(candidates, version)
-    # A version that has failed to load is likely to again, and is not worth anyone's room.
-    may_force = leeway.fresh and offer.size < version.wanted and not any(copy.failures for copy in version.copies)
+    may_force = leeway.fresh and offer.size < version.wanted and state.now >= _may_force_at(version)
     if may_force and (state.fleet.lowest_standing < _power(version) or _yielding_predecessor(model, version)):
         forced = offers.best([_with_clearings(model, version, each) for each in candidates], version)
         if forced.size > offer.size and forced.size >= version.minimum:
@@ -65,8 +68,8 @@ def _with_clearings(model: Model, version: Version, offer: Offer) -> Offer:
         eviction.clear(replica, ledger.room_soon(replica, replica.room), version.demand, worth)
         for replica in (offer.server.replicas.values() if offer.server else ())
         if (replica.memory_below(power) or (yielding and yielding.key in replica.copies))
-        and version.key not in replica.copies
-        and replica not in offer.fresh
+        and offers.is_vacant(replica, version)
+        and replica not in offer.fresh + offer.retries
     )
     if version.cached_on:  # Among victims that matter equally, a download saved comes first.
         clearings.sort(key=lambda each: (each.harm[0], each.replica.id not in version.cached_on))
@@ -77,16 +80,25 @@ def _power(version: Version) -> int:
     """The extra copies of an autoscaled model do not page others out."""
     deployment = version.definition.deployment
     has_minimum = sum(copy.phase in WANTED for copy in version.copies) >= version.minimum
-    return power_of(deployment.priority) - (has_minimum and deployment.autoscaling is not None)
+    return power_of(deployment.priority, may_page_out=not (has_minimum and deployment.autoscaling))
 
 
 def _yielding_predecessor(model: Model, version: Version) -> Version | None:
-    return model.live if version.definition.deployment.recreate and version is not model.live else None
+    """The old version gives up its room once only: a new one that then fails must not take it down again."""
+    is_first_try = version is not model.live and not version.retry_at
+    return model.live if version.definition.deployment.recreate and is_first_try else None
+
+
+def _may_force_at(version: Version) -> float:
+    if not version.failures:
+        return 0
+    return version.retry_at + min(LONGEST_FORCE_PAUSE, FORCE_PAUSE << min(version.failures - 1, 10))
 
 
 def _place(state: State, version: Version, offer: Offer) -> None:
     for replica in offer.fresh + offer.retries:
         copies.place(state, version, replica, replica.room)
+        load.add_heat(state, version, replica)
     for clearing in offer.clearings:
         copies.place(state, version, clearing.replica, clearing.room)
         by = f"model {version.name} version {version.number} (priority {version.definition.deployment.priority})"
@@ -121,5 +133,5 @@ def _wait(state: State, model: Model, version: Version) -> None:
     memory = demand.memory - (yielding.demand.memory if yielding else 0)
     state.waiting.add(version, Wait(demand.needs, _power(version), memory if room_would_help else None))
     state.moves.room_changed |= room_would_help
-    if state.now < version.retry_at:
-        state.timers.set(version, version.retry_at, State.revisit)
+    if moments := [each for each in (version.retry_at, _may_force_at(version)) if each > state.now]:
+        state.timers.set(version, moments[0], State.revisit)

@@ -46,8 +46,9 @@ def state_of(state: State, version: Version, *, assume_routed: bool = False) -> 
     if not version.wanted:
         return ModelState.SCALED_DOWN
     if len(version.loaded) >= version.minimum:
-        return ModelState.AVAILABLE if assume_routed or state.routing.reaches(version) else ModelState.PROGRESSING
-    if version.short and _failed(version):
+        is_routed = version.routed_at is not None if assume_routed else state.routing.reaches(version)
+        return ModelState.AVAILABLE if is_routed else ModelState.PROGRESSING
+    if version.short and version.failures:
         return ModelState.FAILED
     return ModelState.SCHEDULE_FAILED if version.short and version in state.waiting else ModelState.PROGRESSING
 
@@ -58,7 +59,7 @@ def is_rolled_out(state: State, model: Model) -> bool:
     if state_of(state, newest) not in (ModelState.AVAILABLE, ModelState.SCALED_DOWN):
         return False
     routed = (copy for version in model.versions[:-1] for copy in version.copies if copy.phase in (LOADED, WITHDRAWN))
-    return not any(routed) and (newest is model.live or model.live is None)
+    return not any(routed) and (newest is model.live or not (model.live and model.live.wanted))
 
 
 def server_of(version: Version) -> str:
@@ -71,15 +72,18 @@ def reason_for(state: State, model: Model, version: Version, model_state: ModelS
     if model_state is ModelState.TERMINATING:
         return _unloading(version)
     if model_state is ModelState.SCALED_DOWN:
-        return "asleep: the next request wakes it" if version.pageable else ""
+        return "asleep: the next request wakes it" if version.pageable else "replicas is 0"
     if version.trial and version.trial.rejection:
         reasons = [version.trial.rejection]
     else:
         reasons = _shortfalls(state, version, model_state)
-    if version.trial and canary.percent(version):
-        reasons.append(canary.progress(state, version, version.trial))
-    elif model.live and model.live is not version and model.live.loaded:
-        reasons.append(f"version {model.live.number} keeps serving")
+    if (live := model.live) and live is not version:
+        if not live.loaded and [target.version for target in model.route.targets] == [version.number]:
+            reasons.append(f"it takes all the traffic while version {live.number} has no copy")
+        elif version.trial and canary.percent(version):
+            reasons.append(canary.progress(state, version, version.trial))
+        elif live.loaded:
+            reasons.append(f"version {live.number} keeps serving")
     return "; ".join([*reasons, version.remark] if version.remark else reasons)
 
 
@@ -92,11 +96,11 @@ def _shortfalls(state: State, version: Version, model_state: ModelState) -> list
         reasons.append(f"loading on {_replicas(loading)}")
     if reserved := [copy for copy in version.copies if copy.phase is RESERVED]:
         reasons.append(f"waiting for others to make way on {_replicas(reserved)}")
-    if failed := _failed(version):
+    if failed := [copy for copy in version.copies if copy.failures]:
         reasons.append(f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}")
     if state.recovery and version in state.recovery.held and state.is_held(version):
         reasons.append(f"waiting for {count(len(state.recovery.awaited), 'replica')} to reconnect to the scheduler")
-    elif version in state.waiting and not failed:
+    elif version in state.waiting and not (failed and state.now < version.retry_at):
         need = version.minimum if version.short else version.wanted
         why = why_no_copies(state.fleet, version, need)
         reasons.append(f"{version.displaced_by}; {why}" if version.displaced_by else why)
@@ -104,10 +108,6 @@ def _shortfalls(state: State, version: Version, model_state: ModelState) -> list
         is_whole = loaded >= version.minimum
         reasons.append("waiting for the gateways to take up its route" if is_whole else "waiting its turn to be placed")
     return reasons
-
-
-def _failed(version: Version) -> list[Copy]:
-    return [copy for copy in version.copies if copy.failures]
 
 
 def _unloading(version: Version) -> str:

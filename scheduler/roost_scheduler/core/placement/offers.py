@@ -64,6 +64,11 @@ def best(offers: list[Offer], version: Version) -> Offer:
     return max(offers, key=lambda offer: _merit(offer, version), default=NOTHING)
 
 
+def is_vacant(replica: Replica, version: Version) -> bool:
+    """Whether nothing of this version is in the way of a new copy."""
+    return (copy := replica.copies.get(version.key)) is None or copy.phase is FAILED
+
+
 def _staying_by_server(version: Version) -> dict[Server, list[Copy]]:
     """The copies that need not move, those most worth keeping first."""
     staying = [
@@ -84,12 +89,11 @@ def _staying_by_server(version: Version) -> dict[Server, list[Copy]]:
 
 def _ranked(server: Server, version: Version, kept: list[Copy], heat: Counter[Replica] | None) -> Iterable[Replica]:
     """The replicas that pass every filter and have no copy in the way, best first."""
-    demand, key = version.demand, version.key
+    demand = version.demand
     ranked: Iterable[Replica] = (
         replica
         for replica in score.by_room(server, demand)
-        if (key not in replica.copies or replica.copies[key].phase is FAILED)
-        and not refuse(demand, replica, replica.room)
+        if is_vacant(replica, version) and not refuse(demand, replica, replica.room)
     )
     if version.cached_on:
         ranked = sorted(ranked, key=lambda replica: replica.id not in version.cached_on)

@@ -105,7 +105,9 @@ def objection_to(version: Version, replica: Replica) -> Refusal | None:
         return refuse(version.demand, replica, replica.room)
     if copy.phase in WANTED:
         return Closed(replica.admission) if replica.admission is Admission.DRAINING else None
-    return FailedToLoad() if copy.phase is FAILED else StillUnloading()
+    if copy.phase is FAILED:
+        return refuse(version.demand, replica, replica.room) or FailedToLoad()
+    return StillUnloading()
 
 
 def objection_to_worker(demands: list[Demand], held: Container[Replica], replica: Replica) -> Refusal | None:

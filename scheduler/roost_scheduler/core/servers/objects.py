@@ -81,6 +81,11 @@ class Occupant:
         return 0
 
 
-def power_of(priority: int) -> int:
-    """It is also the standing of most occupants. One that may be paged out stands one lower, below its equals."""
-    return 2 * priority + 1
+def standing_of(priority: int, *, may_be_paged_out: bool = False) -> int:
+    """Each priority has two rungs, so that what may be paged out gives way to its equals and to nothing lower."""
+    return 2 * priority + (0 if may_be_paged_out else 1)
+
+
+def power_of(priority: int, *, may_page_out: bool = True) -> int:
+    """A demand may displace whatever stands lower than this."""
+    return standing_of(priority, may_be_paged_out=not may_page_out)

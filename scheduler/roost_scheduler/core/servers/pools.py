@@ -97,7 +97,7 @@ def admission_of(replica: Replica) -> Admission:
 
 def put_to_use(state: State, replica: Replica) -> None:
     ledger.room_freed(state, replica)
-    moves.welcome(state, replica)
+    moves.offer_copies_to(state, replica)
     for version in state.waiting.for_a_replica_like(replica):
         state.revisit(version)
 

@@ -18,6 +18,7 @@ def begin(state: State, replica: ReplicaId, versions: dict[Version, Address]) ->
 def end(state: State, replica: ReplicaId) -> None:
     if absence := state.absences.pop(replica, None):
         state.timers.cancel(absence)
+        state.outcome.servers[replica.server] = None
         for version in absence.versions:
             version.absences = tuple(other for other in version.absences if other is not absence)
             state.revisit(version)

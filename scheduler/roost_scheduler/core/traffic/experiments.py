@@ -101,7 +101,7 @@ def status_of(state: State, experiment: Experiment) -> ExperimentStatus:
     mirror = experiment.definition.mirror
     absent = routing.absent_candidates(state, experiment)
     reasons = [f"candidate {_why_absent(state, model)}" for model in absent]
-    mirror_ready = mirror is None or bool(routing.targets_of(state, mirror.model))
+    mirror_ready = mirror is None or routing.is_present(state, mirror.model)
     if mirror and not mirror_ready:
         reasons.append(f"mirror {_why_absent(state, mirror.model)}")
     reached = state.routing.reaches(experiment)

@@ -49,6 +49,7 @@ def traffic_seen(state: State, event: TrafficSeen) -> None:
 def publish(state: State) -> None:
     """Ends a batch: its route changes become one revision."""
     routing = state.routing
+    routing.heat = None
     if state.outcome.routes or routing.unpublished:
         routing.revision += 1
         state.outcome.revision = routing.revision

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from roost_scheduler.core.models.objects import WANTED
+from roost_scheduler.core.models.objects import WANTED, Version
 from roost_scheduler.core.routes import Traffic
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
@@ -43,13 +43,20 @@ def watched_since(state: State) -> float | None:
 
 def heat(state: State) -> Counter[Replica]:
     """How many thousandths of a request in flight each replica has from busy models, or will once its loads end."""
-    levels: Counter[Replica] = Counter()
+    if state.routing.heat is not None:
+        return state.routing.heat
+    levels = state.routing.heat = Counter()
     for name in dict.fromkeys(name for gateway in state.routing.gateways.values() for name in gateway.queues):
         if (queue := queue_of(state, name)) >= BUSY_QUEUE and (model := state.models.get(name)):
             copies = [copy for copy in model.newest.copies if copy.phase in WANTED]
             for copy in copies:
                 levels[copy.replica] += round(1000 * queue / len(copies))
     return levels
+
+
+def add_heat(state: State, version: Version, replica: Replica) -> None:
+    if state.routing.heat is not None:
+        state.routing.heat[replica] += round(1000 * queue_of(state, version.name) / version.wanted)
 
 
 def _is_fresh(state: State, gateway: Gateway) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from roost_scheduler.core.definitions import ExperimentDefinition
 from roost_scheduler.core.models.objects import Copy, Version
 from roost_scheduler.core.routes import Endpoint, Route
+from roost_scheduler.core.servers.objects import Replica
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +53,7 @@ class Routing:
     unpublished: list[Version | Copy | Experiment] = field(default_factory=list)
     published: deque[Publication] = field(default_factory=deque)
     finishing: dict[Endpoint, Copy] = field(default_factory=dict)  # Out of the routes, with requests in flight.
+    heat: Counter[Replica] | None = None  # Worked out when a batch first needs it.
 
     def reaches(self, routed: Version | Experiment) -> bool:
         return routed.routed_at is not None and routed.routed_at <= self.applied

@@ -41,10 +41,17 @@ def _shares(state: State, model: Model) -> dict[Version, int]:
         return {}
     if live is newest:
         return {live: 100} if destinations(state, live) else {}
-    if not live.loaded and newest.loaded and not (live.absences and state.recovery):
+    if falls_to_newest(state, model):
         return {newest: 100}
     share = canary.percent(newest)
     return {live: 100 - share, newest: share} if destinations(state, live) else {}
+
+
+def falls_to_newest(state: State, model: Model) -> bool:
+    """Whether the newest version is all that can answer. Just after a restart, a silent replica is presumed to."""
+    live = model.live
+    live_answers = live and live.wanted and (live.loaded or (live.absences and state.recovery))
+    return bool(model.newest.loaded) and not live_answers
 
 
 def publish_model(state: State, name: str) -> None:
@@ -58,14 +65,16 @@ def publish_model(state: State, name: str) -> None:
 def route_experiment(state: State, experiment: Experiment) -> None:
     """Traffic is split only while every candidate serves. Until then it goes to the default, or else to any that do."""
     definition = experiment.definition
-    complete = not absent_candidates(state, experiment)
+    absent = absent_candidates(state, experiment)
+    complete = not absent
     default = _own_route(state, definition.default)
     if complete:
         route = Route(_weighted(state, definition.candidates), _mirror(state, definition.mirror))
     elif default and (default.targets or default.asleep):
         route = default
     else:
-        route = Route(_weighted(state, definition.candidates))
+        present = tuple(each for each in definition.candidates if each.model not in absent)
+        route = Route(_weighted(state, present) or _weighted(state, definition.candidates))
     _publish(state, f"{definition.name}.experiment", route)
     if definition.default:
         _publish(state, definition.default, route if complete and default else default)
@@ -80,10 +89,18 @@ def unroute_experiment(state: State, experiment: Experiment) -> None:
 
 
 def absent_candidates(state: State, experiment: Experiment) -> list[str]:
-    return [model for model, weight in experiment.definition.candidates if weight and not targets_of(state, model)]
+    return [model for model, weight in experiment.definition.candidates if weight and not is_present(state, model)]
 
 
-def targets_of(state: State, name: str) -> tuple[Target, ...]:
+def is_present(state: State, name: str) -> bool:
+    """A replica that is out of touch is a model's last resort, and an experiment has better ones."""
+    if not _targets_of(state, name):
+        return False
+    model = state.models[name]
+    return model.route.asleep or state.recovery is not None or any(version.loaded for version in model.versions)
+
+
+def _targets_of(state: State, name: str) -> tuple[Target, ...]:
     """For an experiment. A sleeping model takes its share, and is woken when a request falls to it."""
     route = _own_route(state, name) or NOT_SERVING
     return (Target(name, state.models[name].newest.number, 100, ()),) if route.asleep else route.targets
@@ -98,7 +115,7 @@ def _weighted(state: State, candidates: tuple[Share, ...]) -> tuple[Target, ...]
     return tuple(
         Target(target.model, target.version, weight * target.weight, target.addresses)
         for model, weight in candidates
-        for target in targets_of(state, model)
+        for target in _targets_of(state, model)
         if weight
     )
 
