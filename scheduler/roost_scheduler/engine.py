@@ -8,8 +8,9 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from typing import Protocol
 
 import structlog
 
@@ -23,7 +24,7 @@ from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.machine import Core
 from roost_scheduler.core.outcome import Applied, Note, Outcome, Rejected
 from roost_scheduler.core.recovery import GRACE
-from roost_scheduler.core.routes import GatewayAcked, GatewayEvent
+from roost_scheduler.core.routes import GatewayAcked, GatewayEvent, Traffic, TrafficSeen
 from roost_scheduler.core.state import State
 from roost_scheduler.routing.gateways import Gateways
 from roost_scheduler.store.database import StoreError
@@ -41,10 +42,19 @@ Reply = asyncio.Future[list[Applied]]
 log = structlog.get_logger()
 
 
+class Observer(Protocol):
+    """It is told on the engine's own time, so it must be quick."""
+
+    def saw_batch(self, outcome: Outcome, now: float, commit_seconds: float) -> None: ...
+
+    def saw_traffic(self, report: Iterable[Traffic], now: float) -> None: ...
+
+
 class Engine:
     """It does nothing until it is given a store to `lead`, and again once it has lost that store."""
 
     store: Store
+    observer: Observer | None = None
 
     def __init__(self) -> None:
         self.models, self.jobs = Feed[int](), Feed[Job]()
@@ -137,6 +147,8 @@ class Engine:
 
     def _hear_gateway(self, event: GatewayEvent) -> None:
         self._table_is_in_use |= isinstance(event, GatewayAcked)
+        if self.observer and isinstance(event, TrafficSeen):
+            self.observer.saw_traffic(event.traffic, self._now())
         self.tell(event)
 
     def _now(self) -> float:
@@ -160,7 +172,7 @@ class Engine:
             return
         answers: list[tuple[Reply | None, list[Applied] | Rejected]] = []
         try:
-            outcome = self._decide(answers)
+            outcome, decided = self._decide(answers), self._now()
             if outcome.writes:
                 self.store.commit(outcome.writes)
             self.store.check_lease()  # A batch with no writes can still have orders.
@@ -172,10 +184,13 @@ class Engine:
                 _answer(reply, Unavailable(reason))
             self._start_over(reason)
             return
+        committed = self._now()
         for reply, answer in answers:
             _answer(reply, answer)
         self._carry_out(outcome)
         self._plan_next(outcome.deadline, crowded=len(answers) > 1)
+        if self.observer:
+            self.observer.saw_batch(outcome, committed, committed - decided)
 
     def _decide(self, answers: list[tuple[Reply | None, list[Applied] | Rejected]]) -> Outcome:
         now = self._now()

@@ -7,7 +7,7 @@ import resource
 import signal
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,12 @@ class Settings:
     no_auth: bool = False
     plaintext: bool = False
     database: str | None = field(default=None, repr=False)  # A URL, which may hold a password.
+    web: HostPort | None = None
 
 
 def run(settings: Settings) -> None:
-    _check_exposure(settings)
+    for address in filter(None, (settings.listen, settings.web)):
+        _check_exposure(settings, address)
     _allow_many_connections()
     # The state is a great many long-lived objects, which the default thresholds would scan again and again.
     gc.freeze()
@@ -79,7 +81,10 @@ async def _serve_alone(settings: Settings) -> None:
         with closing(Store(database := _inspected(SqliteFile(settings.state_dir / FILE_NAME)))) as store:
             guards = [] if settings.no_auth else [RequireToken(ensure_token(settings.token, settings.state_dir))]
             engine.lead(store)
-            async with _listening(settings.listen, engine, guards, database) as checks:
+            async with (
+                _web(settings, engine, guards[0] if guards else None),
+                _listening(settings.listen, engine, guards, database) as checks,
+            ):
                 if error := await _see_out_term(engine, checks, stopping):
                     raise error
 
@@ -94,10 +99,22 @@ async def _serve_shared(settings: Settings, url: str) -> None:
     name = f"the scheduler at {settings.listen} on {socket.gethostname()}"
     with closing(Standby(engine, database, name, token)) as standby:
         await standby.try_to_lead()
-        async with _listening(settings.listen, engine, [standby, token] if token else [standby], database) as checks:
+        async with (
+            _web(settings, engine, token),
+            _listening(settings.listen, engine, [standby, token] if token else [standby], database) as checks,
+        ):
             while await standby.wait_to_lead(stopping) and (error := await _see_out_term(engine, checks, stopping)):
                 standby.step_down(error)
             standby.close()  # Before the server's last calls end, so that the next leader need not wait for them.
+
+
+def _web(settings: Settings, engine: Engine, guard: RequireToken | None) -> AbstractAsyncContextManager[None]:
+    if settings.web is None:
+        return nullcontext()
+    from roost_scheduler.web.server import serving
+
+    _check_port(settings.web)
+    return serving(settings.web, engine, guard)
 
 
 def _stop_signal() -> asyncio.Future[None]:
@@ -157,16 +174,14 @@ async def _set_health(checks: health.aio.HealthServicer, *, leads: bool) -> None
         await checks.set(name, answers.SERVING if leads else answers.NOT_SERVING)
 
 
-def _check_exposure(settings: Settings) -> None:
-    if settings.listen.is_loopback:
+def _check_exposure(settings: Settings, address: HostPort) -> None:
+    if address.is_loopback:
         return
     if settings.no_auth:
-        raise RoostError(
-            f"--no-auth would let anyone who can reach {settings.listen} run code: use it on loopback only"
-        )
+        raise RoostError(f"--no-auth would let anyone who can reach {address} run code: use it on loopback only")
     if not settings.plaintext:
         raise RoostError(
-            f"{settings.listen} is not a loopback address, and tokens would cross the network unencrypted: "
+            f"{address} is not a loopback address, and tokens would cross the network unencrypted: "
             "add --plaintext if you secure that network yourself"
         )
 

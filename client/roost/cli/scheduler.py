@@ -33,6 +33,9 @@ def scheduler(
     ] = DEFAULT_SCHEDULER,
     state_dir: options.StateDir = None,
     database: Database = None,
+    web: Annotated[
+        str | None, typer.Option(envvar="ROOST_WEB", metavar="ADDR", help="Serve the web page and /metrics here.")
+    ] = None,
     token: options.Token = None,
     no_auth: Annotated[
         bool, typer.Option("--no-auth", envvar="ROOST_NO_AUTH", help="Ask for no token. On loopback only.")
@@ -50,7 +53,8 @@ def scheduler(
     from roost_scheduler.serve import Settings, run
 
     logs.configure(log_level)
-    run(Settings(HostPort.parse(listen), state_dir or default_state_dir(), token, no_auth, plaintext, database))
+    folder, web_address = state_dir or default_state_dir(), HostPort.parse(web) if web else None
+    run(Settings(HostPort.parse(listen), folder, token, no_auth, plaintext, database, web=web_address))
 
 
 @commands.command(rich_help_panel="Operate")

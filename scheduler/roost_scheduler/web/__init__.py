@@ -1,0 +1,1 @@
+"""The web page and the metrics. Nothing here changes the cluster, and nothing here is imported without `--web`."""
