@@ -16,10 +16,12 @@ from roost.results import Applied, Plan, UploadProgress
 from roost_proto import control_pb2 as pb
 
 if TYPE_CHECKING:
-    from roost.manifests.reader import Manifests, ManifestSource
+    from roost.manifests.reader import Manifest, Manifests, ManifestSource
     from roost.uploads import Packed
 
 ABOUT_ONE_OBJECT = re.compile(r"objects\[(?P<index>\d+)\]: (?P<problem>.*)", re.DOTALL)
+_FIELD = re.compile(r"(?:modelSpec\.|deploymentSpec\.)?(\w+)")
+_SPEC_KEYS = {"uri": "storageUri"}
 
 
 def read(sources: "tuple[ManifestSource | Manifests, ...]") -> "Manifests":
@@ -83,6 +85,13 @@ def _send(connection: Connection, manifests: "Manifests", request: pb.ApplyReque
     except (InvalidRequest, NotFound) as error:
         if not (match := ABOUT_ONE_OBJECT.fullmatch(str(error))):
             raise
-        culprit = manifests.objects[int(match["index"])]
-        raise ManifestError(f"{culprit.place}: {culprit.label}: {match['problem']}") from None
+        raise _in_its_terms(manifests.objects[int(match["index"])], match["problem"]) from None
     return response
+
+
+def _in_its_terms(culprit: "Manifest", problem: str) -> ManifestError:
+    """A complaint that starts with a field of the protocol gets the manifest's name and line for that field."""
+    place = culprit.place
+    if (field := _FIELD.match(problem)) and (key := _SPEC_KEYS.get(field[1], field[1])) in culprit.spec_lines:
+        place, problem = place._replace(line=culprit.spec_lines[key]), f"spec.{key}{problem[field.end() :]}"
+    return ManifestError(f"{place}: {culprit.label}: {problem}")

@@ -38,7 +38,7 @@ def test_a_model_is_created_changed_rolled_back_and_deleted(cluster):
 def test_what_the_scheduler_refuses_is_traced_to_its_line_and_nothing_is_applied(cluster, tmp_path):
     head = "apiVersion: mlops.seldon.io/v1alpha1\nkind: Model\nmetadata: {name: %s}\nspec: {storageUri: /m, %s}\n"
     (tmp_path / "m.yaml").write_text(head % ("good", "") + "---\n" + head % ("bad", "replicas: 3, maxReplicas: 2"))
-    with pytest.raises(roost.ManifestError, match=r"m\.yaml:6: model/bad: .*maxReplicas"):
+    with pytest.raises(roost.ManifestError, match=r"m\.yaml:9: model/bad: spec\.replicas \(3\) is above maxReplicas"):
         cluster.client.apply(tmp_path / "m.yaml")
     assert cluster.client.models() == []
 

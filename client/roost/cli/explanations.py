@@ -127,7 +127,10 @@ def _server(client: Client, name: str) -> None:
     say(f"{server.label} is {server.summary}")
     if server.declared:
         say(f"It is declared with {count(server.expected_replicas, 'replica')}.")
-    say("It takes any model that fits." if server.shared else "It takes only the models that name it.")
+    if server.replicas and all(replica.admission != "Open" for replica in server.replicas):
+        say(f"It takes no new copies until `roost uncordon {server.name}`.")
+    else:
+        say("It takes any model that fits." if server.shared else "It takes only the models that name it.")
     section(
         "Replicas",
         Table(

@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (local, changes, infer, views, jobs, scheduler, agent, gateway, operations):
+for module in (local, changes, infer, views, jobs, operations, scheduler, agent, gateway):
     app.add_typer(module.commands)
 
 

@@ -9,8 +9,9 @@ from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, Replica, Se
 from roost_common.words import size
 
 RESOURCES = ("FREE GPUS", "FREE CPUS", "WORKERS")  # Shown only where there are any.
+OPTIONAL = (*RESOURCES, "SERVING")
 _PARTICULARS = {
-    Kind.MODEL: ("READY", "VERSION", "SERVER"),
+    Kind.MODEL: ("READY", "VERSION", "SERVING", "SERVER"),
     Kind.SERVER: ("READY", "COPIES", "MEMORY", "FREE", *RESOURCES),
     Kind.EXPERIMENT: ("CANDIDATES", "DEFAULT", "MIRROR"),
     Kind.JOB: ("ACTIVE", "RUN", "ATTEMPT"),
@@ -42,6 +43,14 @@ def fingerprint(text: str) -> str:
     return text.rpartition(":")[2][:12] or "-"
 
 
+def _serving(model: ModelStatus) -> str:
+    """Said only while an older version takes traffic, so that a failed update does not read as an outage."""
+    routed = [each for each in model.versions if each.traffic_percent]
+    if all(each.number == model.version for each in routed):
+        return "-"
+    return ", ".join(f"version {each.number} ({each.traffic_percent}%)" for each in reversed(routed))
+
+
 def _wide(status: Status) -> tuple[object, ...]:
     match status:
         case ModelStatus(versions=[newest, *_]):
@@ -62,7 +71,8 @@ def _wide(status: Status) -> tuple[object, ...]:
 def _particulars(status: Status) -> tuple[object, ...]:
     match status:
         case ModelStatus():
-            return f"{status.available_replicas}/{status.wanted_replicas}", status.version, status.server or "-"
+            ready = f"{status.available_replicas}/{status.wanted_replicas}"
+            return ready, status.version, _serving(status), status.server or "-"
         case ServerStatus(replicas=replicas):
             return (
                 f"{len(replicas)}/{status.expected_replicas}",

@@ -55,7 +55,7 @@ def get(
     if name and selector is not None:
         raise InvalidRequest("give a name or a selector, not both")
     is_wide = form is Format.WIDE
-    table = output.Table(*tables.headings(Kind.parse(kind), wide=is_wide), optional=() if watch else tables.RESOURCES)
+    table = output.Table(*tables.headings(Kind.parse(kind), wide=is_wide), optional=() if watch else tables.OPTIONAL)
     lots = client.watch(kind, name, selector=selector) if watch else [client.get(kind, name, selector=selector)]
     for statuses in lots:
         if form in (Format.TABLE, Format.WIDE):

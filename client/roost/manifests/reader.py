@@ -49,6 +49,7 @@ class Manifest:
     place: Place
     definition: control_pb2.Object
     artifact: LocalArtifact | None
+    spec_lines: dict[str, int]  # Where each field of its spec is.
 
     @property
     def label(self) -> str:
@@ -147,10 +148,9 @@ def _read_object(field: Field) -> Manifest:
     definition = form.read(envelope["metadata"], spec)
     if (amount := definition.ByteSize()) > limits.DEFINITION_BYTES:
         raise field.error(f"takes {size(amount)}; the limit for one object is {size(limits.DEFINITION_BYTES)}")
-    artifact = local_artifact(definition, spec)
-    return Manifest(
-        Kind(str(definition.WhichOneof("definition"))), envelope["metadata"]["name"], field.place, definition, artifact
-    )
+    known, name = Kind(str(definition.WhichOneof("definition"))), envelope["metadata"]["name"]
+    lines = {key: node.line for key, node in fields.entries(spec).items()}
+    return Manifest(known, name, field.place, definition, local_artifact(definition, spec), lines)
 
 
 def _check_kind(field: Field) -> None:
