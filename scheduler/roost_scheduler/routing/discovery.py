@@ -6,7 +6,7 @@ from roost_proto.xds import envoy_pb2 as xds
 from roost_scheduler.routing.signal import Signal
 
 
-class Rejected(Exception):
+class ResourceRefused(Exception):
     """Envoy did not accept a resource."""
 
 
@@ -22,7 +22,7 @@ class Discovery:
     async def listen(self, requests: AsyncIterator[xds.DeltaDiscoveryRequest]) -> None:
         async for request in requests:
             if request.HasField("error_detail"):
-                raise Rejected(request.error_detail.message)
+                raise ResourceRefused(request.error_detail.message)
             self._subscriptions.setdefault(request.type_url, set()).update(request.resource_names_subscribe)
             for name, version in request.initial_resource_versions.items():
                 self._versions[request.type_url, name] = version

@@ -10,8 +10,9 @@ import structlog
 from roost_proto.xds import envoy_pb2 as xds
 from roost_proto.xds import gateway_pb2, gateway_pb2_grpc
 from roost_scheduler.core.routes import Endpoint, GatewayConnected, GatewayEvent, GatewayLeft, RequestsEnded, Route
+from roost_scheduler.core.traffic.gateways import PATIENCE
 from roost_scheduler.routing import layout
-from roost_scheduler.routing.discovery import Discovery, Rejected
+from roost_scheduler.routing.discovery import Discovery, ResourceRefused
 from roost_scheduler.routing.gateway import Gateway
 from roost_scheduler.routing.signal import Signal
 from roost_scheduler.routing.table import Table
@@ -110,19 +111,21 @@ class Gateways(gateway_pb2_grpc.GatewaysServicer):
             for task in ended:
                 if not task.cancelled():
                     task.result()
-        except Rejected as error:
+        except ResourceRefused as error:
             log.error("a gateway refused its configuration", gateway=name, error=str(error))
         finally:
             listening.cancel()
             if self._streams.get(name) is stream:
                 self._close(name)
                 self._tell(GatewayLeft(name))
+                self._unloads.remember(stream.gateway, PATIENCE, self._release_idle)
                 self._release_idle()
 
     def _open(self, name: str, discovery: Discovery, trusted_from: float) -> _Stream:
         """The newest stream of a gateway wins."""
         if name in self._streams:
             self._close(name)
+        self._unloads.forget(name)
         gateway = Gateway(name, discovery, self._table, self._tell, self._release_idle)
         stream = self._streams[name] = _Stream(gateway, asyncio.create_task(gateway.run(trusted_from)))
         self._tell(GatewayConnected(name))
