@@ -18,6 +18,7 @@ from tests.support.processes import RoostProcess, free_port
 from tests.support.waiting import eventually
 
 SERVICE = "/inference.GRPCInferenceService/"
+STATUSES = {"INVALID_ARGUMENT": 400, "UNAUTHENTICATED": 401, "NOT_FOUND": 404, "INTERNAL": 500, "UNAVAILABLE": 503}
 UNLIMITED = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
 
@@ -38,7 +39,7 @@ class Replica(grpc.GenericRpcHandler):
 
     def __init__(self, host="127.0.0.1", ports=None):
         self.address = Address(host, *(ports or (free_port(), free_port())))
-        self.calls, self.holding, self.release = [], 0, asyncio.Event()
+        self.calls, self.headers, self.holding, self.release = [], set(), 0, asyncio.Event()
 
     async def __aenter__(self):
         self._rest = web.ServerRunner(web.Server(self._over_rest, handler_cancellation=True), shutdown_timeout=0.1)
@@ -68,6 +69,7 @@ class Replica(grpc.GenericRpcHandler):
 
     async def _over_rest(self, request):
         name, body = request.raw_path.split("/")[3], await request.content.read()
+        self.headers.update(map(str.lower, request.headers))
         await self._take(request.raw_path, name, body)
         if body == b"crash":
             request.transport.abort()
@@ -76,6 +78,7 @@ class Replica(grpc.GenericRpcHandler):
 
     def service(self, details):
         async def answer(request, context):
+            self.headers.update(dict(details.invocation_metadata))
             await self._take(details.method, request.type_url, request.value)
             if request.value == b"fail":
                 await context.send_initial_metadata(())  # So that the code comes in trailers.
@@ -92,7 +95,8 @@ class Core(grpc.aio.ServerInterceptor):
 
     token = 'a "token" with \\ odd characters'
 
-    def __init__(self):
+    def __init__(self, tls=None):
+        self.tls = tls
         self.address, self.revision, self.table = f"127.0.0.1:{free_port()}", 0, {}
         self.events, self.wakes, self.calls, self.on_wake = [], [], [], None
         self.acked, self._told = {}, asyncio.Event()
@@ -102,7 +106,11 @@ class Core(grpc.aio.ServerInterceptor):
         self.reset()
         self._server = grpc.aio.server(interceptors=[self], options=transport.SERVER_OPTIONS)
         self.gateways.register(self._server)
-        self._server.add_insecure_port(self.address)
+        if self.tls:
+            ca, cert, key = self.tls.read()
+            self._server.add_secure_port(self.address, grpc.ssl_server_credentials([(key, cert)], ca, True))
+        else:
+            self._server.add_insecure_port(self.address)
         await self._server.start()
         return self
 
@@ -130,8 +138,14 @@ class Core(grpc.aio.ServerInterceptor):
     async def routed(self, changes, gateways=1):
         """Returns the moment that so many gateways have acknowledged the change."""
         self.publish(changes)
+        await self._until(lambda: list(self.acked.values()).count(self.revision) >= gateways)
+
+    async def heard(self, kind):
+        await self._until(lambda: self.told(kind))
+
+    async def _until(self, check):
         async with asyncio.timeout(30):
-            while list(self.acked.values()).count(self.revision) < gateways:
+            while not check():
                 self._told.clear()
                 await self._told.wait()
 
@@ -159,10 +173,10 @@ class Reply(NamedTuple):
 class Gateway:
     """`roost gateway` with three threads, and a connection to each for each protocol."""
 
-    def __init__(self, core, folder, scheduler=None):
-        self.core, self.port = core, free_port()
+    def __init__(self, core, folder, scheduler=None, flags=(), caller=None):
+        self.core, self.port, self.caller = core, free_port(), caller
         self.address = f"127.0.0.1:{self.port}"
-        self.flags = ["--listen", self.address, "--scheduler", scheduler or core.address, "--threads", 3]
+        self.flags = ["--listen", self.address, "--scheduler", scheduler or core.address, "--threads", 3, *flags]
         self.log = folder / f"gateway-{self.port}.log"
 
     def start(self):
@@ -173,9 +187,7 @@ class Gateway:
             known = set(self.core.acked)
             self.process = stack.enter_context(self.start())
             (self.name,) = await eventually(lambda: self.core.acked.keys() - known, "the gateway has its table")
-            options = [*UNLIMITED, ("grpc.use_local_subchannel_pool", 1)]
-            sessions = [aiohttp.ClientSession(f"http://{self.address}") for _ in range(3)]
-            channels = [grpc.aio.insecure_channel(self.address, options) for _ in range(3)]
+            sessions, channels = [self._session() for _ in range(3)], [self._channel() for _ in range(3)]
             for client in (*sessions, *channels):
                 await stack.enter_async_context(client)
             self.sessions, self.channels = itertools.cycle(sessions), itertools.cycle(channels)
@@ -184,6 +196,19 @@ class Gateway:
 
     async def __aexit__(self, *_):
         await self._stack.aclose()
+
+    def _session(self):
+        if not self.caller:
+            return aiohttp.ClientSession(f"http://{self.address}")
+        connector = aiohttp.TCPConnector(ssl=self.caller.client_context())
+        return aiohttp.ClientSession(f"https://{self.address}", connector=connector)
+
+    def _channel(self):
+        options = [*UNLIMITED, ("grpc.use_local_subchannel_pool", 1)]
+        if not self.caller:
+            return grpc.aio.insecure_channel(self.address, options)
+        ca, cert, key = self.caller.read()
+        return grpc.aio.secure_channel(self.address, grpc.ssl_channel_credentials(ca, key, cert), options)
 
     @property
     def envoy(self):
@@ -207,6 +232,5 @@ class Gateway:
         try:
             reply = Named.FromString(await call)
         except grpc.aio.AioRpcError as error:
-            statuses = {"INVALID_ARGUMENT": 400, "NOT_FOUND": 404, "INTERNAL": 500, "UNAVAILABLE": 503}
-            return Reply(statuses.get(error.code().name, error.code().name), error.details(), None)
+            return Reply(STATUSES.get(error.code().name, error.code().name), error.details(), None)
         return Reply(200, reply.type_url, (await call.initial_metadata()).get("x-seldon-route"), reply.value)

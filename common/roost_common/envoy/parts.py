@@ -11,6 +11,10 @@ Json = dict[str, Any]
 BUFFER_BYTES = 256 * 2**20
 LARGE_WINDOWS = {"initial_stream_window_size": BUFFER_BYTES, "initial_connection_window_size": 4 * BUFFER_BYTES}
 NO_LIMIT = 2**30
+# Ends the requests of a caller that has vanished.
+KEEPALIVE = {"keepalive_time": 60, "keepalive_interval": 10, "keepalive_probes": 6}
+# Servers close an idle connection after 5 s or so. A request sent just then would be lost.
+REST_IDLE_TIMEOUT = "2s"
 
 
 def typed(kind: str, **fields: Any) -> Json:
@@ -27,7 +31,9 @@ def address(where: HostPort | Path) -> Json:
     return {"socket_address": {"address": where.host, "port_value": where.port}}
 
 
-def http_listener(name: str, where: HostPort | Path, filters: list[Json], **settings: Any) -> Json:
+def http_listener(
+    name: str, where: HostPort | Path, filters: list[Json], *, tls: Json | None = None, **settings: Any
+) -> Json:
     router = extension("router", "filters.http.router.v3.Router", suppress_envoy_headers=True, dynamic_stats=False)
     manager = extension(
         "http",
@@ -42,7 +48,7 @@ def http_listener(name: str, where: HostPort | Path, filters: list[Json], **sett
         "name": name,
         "address": address(where),
         "enable_reuse_port": False,
-        "filter_chains": [{"filters": [manager]}],
+        "filter_chains": [{"filters": [manager], "transport_socket": tls}],
     }
 
 

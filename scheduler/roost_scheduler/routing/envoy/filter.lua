@@ -28,11 +28,17 @@ local function awaken(handle, target, pin)
   end
 end
 
+local function allow_retries(headers, target)
+  if not target.has_fronts then return headers:replace("x-envoy-retry-on", NEVER_RAN) end
+  headers:replace("x-envoy-retry-on", NEVER_RAN .. ",retriable-headers")
+  headers:replace("x-envoy-retriable-header-names", UNREACHED_HEADER)
+end
+
 local function forward(handle, headers, protocol, call, target)
   local id, addresses = ledger.open(handle, target, protocol, call.action == "infer")
   headers:replace(FLIGHT_HEADER, id)
   headers:replace(HOSTS_HEADER, addresses)
-  if target[2] then headers:replace("x-envoy-retry-on", NEVER_RAN) end
+  if target[2] then allow_retries(headers, target) end
   protocol.address(headers, call, target, handle)
 end
 
@@ -74,6 +80,8 @@ local function on_request(handle, headers, protocol)
   local path = headers:get(":path") or ""
   local thread = path:match("^/thread/(%d+)$")
   if thread and came_through(handle, THREADS_SOCKET) then return scheduler.attend(handle, tonumber(thread)) end
+  local objection = callers.are_checked and not is_mirrored and callers.objection(handle, headers, path)
+  if objection then return protocol.refuse(handle, UNKNOWN_CALLER, objection) end
   local call = protocol.read(handle, headers, path)
   -- Envoy takes the headers back whenever the filter waits, as it does for a body.
   if call then serve(handle, handle:headers(), protocol, call, is_mirrored) end

@@ -9,7 +9,8 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import grpc
@@ -19,9 +20,12 @@ import structlog
 from roost_common import transport
 from roost_common.addresses import HostPort
 from roost_common.envoy import parts, program
+from roost_common.envoy.secrets import Secrets
 from roost_common.errors import RoostError
+from roost_common.tls import Tls
 from roost_proto.xds import gateway_pb2, gateway_pb2_grpc
-from roost_scheduler.routing.envoy.bootstrap import Settings, bootstrap
+from roost_scheduler.routing.envoy.bootstrap import Plan, bootstrap
+from roost_scheduler.routing.envoy.settings import Settings
 
 log = structlog.get_logger()
 
@@ -33,10 +37,11 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _KEEPER = 'read -r _; kill -9 "$0"; rm -rf "$1"'
 
 
-def write_bootstrap(file: Path, listen: HostPort, schedulers: Sequence[HostPort], token: str | None) -> None:
+def write_bootstrap(file: Path, settings: Settings, token: str | None) -> None:
     """For an Envoy that has a container to itself. The file holds the token, so only its owner can read it."""
-    content = json.dumps(bootstrap(Settings(_numeric(listen), schedulers, token, Path("/tmp"))), indent=2)
+    plan = Plan(_checked(settings), token, Path("/tmp"), Secrets(file.parent.absolute()))
     try:
+        content = json.dumps(bootstrap(plan), indent=2)
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
             draft = Path(folder, "bootstrap")
             draft.touch(0o600)
@@ -46,23 +51,27 @@ def write_bootstrap(file: Path, listen: HostPort, schedulers: Sequence[HostPort]
         raise RoostError(f"cannot write {file}: {error.strerror}") from None
 
 
-def run(
-    listen: HostPort, schedulers: Sequence[HostPort], find_token: Callable[[], str | None], threads: int | None
-) -> None:
+def run(settings: Settings, find_token: Callable[[], str | None], threads: int | None) -> None:
     """Serves until SIGTERM or SIGINT, and then until the requests in flight end or a second signal comes."""
-    executable, listen = program.find(), _numeric(listen)
-    _check_free(listen)
+    executable, settings = program.find(), _checked(settings)
+    _check_free(settings.listen)
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="roost-") as folder:
-        settings = Settings(listen, schedulers, _accepted_token(schedulers, find_token), Path(folder))
-        transport_to_admin = httpx.HTTPTransport(uds=str(settings.socket("admin")))
+        plan = Plan(settings, _accepted_token(settings, find_token), Path(folder), Secrets(Path(folder)))
+        transport_to_admin = httpx.HTTPTransport(uds=str(plan.socket("admin")))
         admin = httpx.Client(transport=transport_to_admin, base_url="http://envoy", trust_env=False)
-        with admin, _started(executable, settings, threads) as envoy:
+        with admin, _started(executable, plan, threads) as envoy:
             try:
-                _serve(envoy, admin, listen)
+                _serve(envoy, admin, settings.listen)
             except KeyboardInterrupt:
                 _drain(admin)
+
+
+def _checked(settings: Settings) -> Settings:
+    settings = replace(settings, listen=_numeric(settings.listen))
+    settings.check()
+    return settings
 
 
 def _numeric(listen: HostPort) -> HostPort:
@@ -79,13 +88,13 @@ def _check_free(listen: HostPort) -> None:
         raise RoostError(f"cannot listen on {listen}: {os.strerror(error.errno or 0).lower()}") from None
 
 
-def _accepted_token(schedulers: Sequence[HostPort], find_token: Callable[[], str | None]) -> str | None:
+def _accepted_token(settings: Settings, find_token: Callable[[], str | None]) -> str | None:
     """Waits for a scheduler. One that is starting for the first time may have yet to write its token."""
     has_said = False
     while True:
-        for scheduler in schedulers:
+        for scheduler in settings.schedulers:
             token = find_token()
-            code = _greet(scheduler, token)
+            code = _greet(scheduler, settings.to_scheduler, token)
             if code is grpc.StatusCode.OK:
                 return token
             if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED) and token == find_token():
@@ -96,13 +105,18 @@ def _accepted_token(schedulers: Sequence[HostPort], find_token: Callable[[], str
             if code is grpc.StatusCode.UNIMPLEMENTED:
                 raise RoostError(f"what listens at {scheduler} is not a Roost scheduler")
         if not has_said:
-            log.info("waiting for a scheduler", scheduler=",".join(map(str, schedulers)))
+            log.info("waiting for a scheduler", scheduler=",".join(map(str, settings.schedulers)))
             has_said = True
         time.sleep(0.1)
 
 
-def _greet(scheduler: HostPort, token: str | None) -> grpc.StatusCode:
-    with grpc.insecure_channel(f"dns:///{scheduler}", transport.CHANNEL_OPTIONS) as channel:
+def _greet(scheduler: HostPort, tls: Tls, token: str | None) -> grpc.StatusCode:
+    ca, cert, key = tls.read()
+    target, options = f"dns:///{scheduler}", transport.CHANNEL_OPTIONS
+    credentials = grpc.ssl_channel_credentials(ca, key, cert)
+    with (
+        grpc.secure_channel(target, credentials, options) if tls else grpc.insecure_channel(target, options) as channel
+    ):
         try:
             gateway_pb2_grpc.GatewaysStub(channel).Greet(gateway_pb2.Greeting(), 3, transport.bearer(token))
         except grpc.RpcError as error:
@@ -111,10 +125,10 @@ def _greet(scheduler: HostPort, token: str | None) -> grpc.StatusCode:
 
 
 @contextlib.contextmanager
-def _started(executable: str, settings: Settings, threads: int | None) -> Iterator[subprocess.Popen[bytes]]:
-    configuration = bootstrap(settings) | {"admin": {"address": parts.address(settings.socket("admin"))}}
+def _started(executable: str, plan: Plan, threads: int | None) -> Iterator[subprocess.Popen[bytes]]:
+    configuration = bootstrap(plan) | {"admin": {"address": parts.address(plan.socket("admin"))}}
     # A file with no name, for the token's sake.
-    with tempfile.TemporaryFile("w+", dir=settings.sockets) as file:
+    with tempfile.TemporaryFile("w+", dir=plan.sockets) as file:
         json.dump(configuration, file)
         file.seek(0)
         command = program.command(executable, Path(f"/dev/fd/{file.fileno()}"), threads)
@@ -122,7 +136,7 @@ def _started(executable: str, settings: Settings, threads: int | None) -> Iterat
         envoy = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=[file.fileno()], start_new_session=True
         )
-    keep = ["/bin/sh", "-c", _KEEPER, str(envoy.pid), str(settings.sockets)]
+    keep = ["/bin/sh", "-c", _KEEPER, str(envoy.pid), str(plan.sockets)]
     with envoy, subprocess.Popen(keep, stdin=subprocess.PIPE, start_new_session=True) as keeper:
         try:
             yield envoy

@@ -1,6 +1,7 @@
 -- Why the gateway answers a request itself, as an HTTP status and a gRPC code.
 
 local MALFORMED = { http = "400", grpc = "3" }
+local UNKNOWN_CALLER = { http = "401", grpc = "16", challenge = "Bearer" }
 local NO_SUCH_MODEL = { http = "404", grpc = "5" }
 local NO_SUCH_CALL = { http = "404", grpc = "12" }
 local FAULT = { http = "500", grpc = "13" }

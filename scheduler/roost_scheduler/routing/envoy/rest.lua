@@ -11,13 +11,13 @@ local SERVER_CALLS = {
   ["/v2/health/ready"] = '{"ready":true}',
 }
 
-local function answer(handle, status, body)
-  handle:respond({ [":status"] = status, ["content-type"] = "application/json" }, body)
+local function answer(handle, status, body, challenge)
+  handle:respond({ [":status"] = status, ["content-type"] = "application/json", ["www-authenticate"] = challenge }, body)
 end
 
 function rest.refuse(handle, refusal, message)
   local escaped = message:gsub('[%c"\\]', function(character) return ("\\u%04x"):format(character:byte()) end)
-  answer(handle, refusal.http, '{"error":"' .. escaped .. '"}')
+  answer(handle, refusal.http, '{"error":"' .. escaped .. '"}', refusal.challenge)
 end
 
 function rest.say_ready(handle, _, name) answer(handle, "200", '{"name":"' .. name .. '","ready":true}') end

@@ -32,6 +32,7 @@ local function parse_targets(text)
     target.name_field, target.model_field = wire.bytes(1, target.name), wire.bytes(1, model)
     for label, rest, grpc in copies:gmatch("(%x+)=([^=]+)=([^,]+)") do
       target[#target + 1] = { label = label, rest = rest, grpc = grpc }
+      target.has_fronts = target.has_fronts or rest == grpc -- Only a front has one port for both.
     end
     targets[#targets + 1] = target
   end

@@ -7,10 +7,10 @@ from importlib import resources
 from roost_scheduler.routing import layout
 
 # Each may use what those before it declare.
-_PARTS = ("wire", "refusals", "routes", "ledger", "scheduler", "rest", "grpc", "filter")
+_PARTS = ("wire", "refusals", "callers", "routes", "ledger", "scheduler", "rest", "grpc", "filter")
 
 
-def script(settings: Mapping[str, str]) -> str:
+def script(settings: Mapping[str, str | bool]) -> str:
     """`settings`, and the names in `layout`, become the program's constants."""
     constants = {name: value for name, value in vars(layout).items() if name.isupper()} | dict(settings)
     # Lua quotes a program's first line in its errors, so the token must not be there.
