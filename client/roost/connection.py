@@ -1,22 +1,25 @@
 """Calls to whichever scheduler answers, with gRPC's failures turned into Roost's errors."""
 
 import math
-import re
+import os
 import time
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
 from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unavailable
-from roost_common import tokens, transport
+from roost_common import handshakes, tokens, transport
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
-from roost_proto import control_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
+from roost_common.tls import Tls, for_client
+from roost_proto import access_pb2_grpc, control_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
 
 T = TypeVar("T")
 Code = grpc.StatusCode
+File = str | os.PathLike[str]
 
 CALL_SECONDS = 120
 _RECONNECT_SECONDS = 0.25
@@ -36,7 +39,6 @@ _ERRORS: dict[grpc.StatusCode, type[RoostError]] = {
     Code.PERMISSION_DENIED: AccessDenied,
     Code.ABORTED: RoostError,
 }
-_NO_CONNECTION = re.compile(r"connection refused|timed out|no route to host|unreachable|resolving", re.IGNORECASE)
 
 
 class Deadline:
@@ -54,8 +56,10 @@ class Deadline:
 class Stubs:
     """One scheduler's services."""
 
-    def __init__(self, address: HostPort) -> None:
-        self.channel = grpc.insecure_channel(f"dns:///{address}", options=_OPTIONS)
+    def __init__(self, address: HostPort, tls: Tls) -> None:
+        self.tls_stamps = tls.stamps()
+        self.channel = transport.channel(address, tls, _OPTIONS)
+        self.access = access_pb2_grpc.AccessStub(self.channel)
         self.models = scheduler_pb2_grpc.SchedulerStub(self.channel)
         self.control = control_pb2_grpc.ControlStub(self.channel)
 
@@ -64,8 +68,15 @@ class Stubs:
 Method = Callable[[Stubs], Callable[..., T]]
 
 
+def tls_settings(ca: File | None = None, cert: File | None = None, key: File | None = None) -> Tls:
+    """A file that is not given comes from its ROOST_TLS_* variable."""
+    files = (given or os.environ.get(f"ROOST_TLS_{name}") for name, given in (("CA", ca), ("CERT", cert), ("KEY", key)))
+    return for_client(*(Path(file) if file else None for file in files))
+
+
 class Connection:
-    def __init__(self, schedulers: str, token: str | None, state_dir: Path | None) -> None:
+    def __init__(self, schedulers: str, token: str | None, state_dir: Path | None, tls: Tls | None = None) -> None:
+        self.state_dir, self.tls = state_dir, tls_settings() if tls is None else tls
         self.addresses = [HostPort.parse(each) for each in schedulers.strip(", ").split(",")]
         self._preferred = self.addresses[0]
         self._stubs: dict[HostPort, Stubs] = {}
@@ -139,7 +150,7 @@ class Connection:
     def _on_any(self, attempt: Callable[[Stubs], T], addresses: list[HostPort] | None = None) -> T:
         problems = []
         for address in addresses or sorted(self.addresses, key=lambda each: each != self._preferred):
-            stubs = self._stubs.get(address) or self._stubs.setdefault(address, Stubs(address))
+            stubs = self._stubs_for(address)
             try:
                 result = attempt(stubs)
             except grpc.RpcError as error:
@@ -153,11 +164,19 @@ class Connection:
                 return result
         raise Unavailable("; ".join(problems))
 
+    def _stubs_for(self, address: HostPort) -> Stubs:
+        stubs = self._stubs.get(address)
+        if stubs is None:
+            stubs = self._stubs[address] = Stubs(address, self.tls)
+        elif stubs.tls_stamps != self.tls.stamps():
+            with suppress(RoostError):  # The new files may be half written.
+                stubs = self._stubs[address] = Stubs(address, self.tls)
+        return stubs
+
     def _explain(self, error: grpc.RpcError, address: HostPort) -> RoostError:
         code, details = error.code(), error.details() or ""
         if code in (Code.UNAVAILABLE, Code.CANCELLED):
-            if cause := _NO_CONNECTION.search(details):
-                details = cause[0].lower().replace("resolving", "unknown host")
+            details = handshakes.why_unreached(details, address, self.tls) or details
             return Unavailable(f"cannot reach the scheduler at {address}: {details}")
         if code is Code.DEADLINE_EXCEEDED:
             return TimedOut(f"the scheduler at {address} did not answer in time")

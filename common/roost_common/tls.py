@@ -2,6 +2,7 @@
 
 import ssl
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,24 @@ class Tls:
         self.client_context()
         return pems
 
+    def stamps(self) -> list[tuple[int, int, int] | None]:
+        """Changes when a file does, and costs far less than reading them."""
+        return [_stamp(path) for path in (self.ca, self.cert, self.key) if path]
+
+    def check_dates(self) -> None:
+        """Raises RoostError unless this end's own certificate is valid now."""
+        from cryptography import x509
+
+        if pem := _read(self.cert, "certificate"):
+            try:
+                cert = x509.load_pem_x509_certificate(pem)
+            except ValueError:
+                raise RoostError(f"{self.cert} is not a PEM certificate") from None
+            if (end := cert.not_valid_after_utc) < datetime.now(UTC):
+                raise RoostError(f"the certificate {self.cert} expired on {end:%Y-%m-%d at %H:%M} UTC")
+            if (start := cert.not_valid_before_utc) > datetime.now(UTC):
+                raise RoostError(f"the certificate {self.cert} is not valid until {start:%Y-%m-%d at %H:%M} UTC")
+
     def client_context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
@@ -65,6 +84,14 @@ def for_client(ca: Path | None, cert: Path | None, key: Path | None) -> Tls:
         raise RoostError("--tls-cert needs --tls-ca, the trust root of the scheduler's certificate")
     tls.read()
     return tls
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _read(path: Path | None, what: str) -> bytes | None:

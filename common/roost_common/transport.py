@@ -1,6 +1,14 @@
 """gRPC settings that both ends of a connection to the scheduler share."""
 
+from collections.abc import Sequence
+
+import grpc
+
 from roost_common import limits
+from roost_common.addresses import HostPort
+from roost_common.tls import Tls
+
+Options = Sequence[tuple[str, int]]
 
 # A silent peer is noticed within the sum of these two.
 KEEPALIVE_SECONDS = 4
@@ -30,6 +38,24 @@ SERVER_OPTIONS = (
     ("grpc.server.max_pending_requests", limits.WAITING_CALLS),
     ("grpc.server.max_pending_requests_hard_limit", limits.WAITING_CALLS),
 )
+
+
+def channel(address: HostPort, tls: Tls, options: Options = CHANNEL_OPTIONS) -> grpc.Channel:
+    """It reads the TLS files now, and raises RoostError if they are unusable."""
+    target = f"dns:///{address}"
+    return grpc.secure_channel(target, _credentials(tls), options) if tls else grpc.insecure_channel(target, options)
+
+
+def aio_channel(address: HostPort, tls: Tls, options: Options = CHANNEL_OPTIONS) -> grpc.aio.Channel:
+    target = f"dns:///{address}"
+    if tls:
+        return grpc.aio.secure_channel(target, _credentials(tls), options)
+    return grpc.aio.insecure_channel(target, options)
+
+
+def _credentials(tls: Tls) -> grpc.ChannelCredentials:
+    ca, cert, key = tls.read()
+    return grpc.ssl_channel_credentials(ca, key, cert)
 
 
 def bearer(token: str | None) -> tuple[tuple[str, str], ...]:

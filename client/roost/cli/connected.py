@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable
+from contextlib import closing
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +18,9 @@ _FLAGS = {
     "scheduler": (options.Scheduler, DEFAULT_SCHEDULER),
     "token": (options.Token, None),
     "state_dir": (options.StateDir, None),
+    "tls_ca": (options.TlsCa, None),
+    "tls_cert": (options.TlsCert, None),
+    "tls_key": (options.TlsKey, None),
 }
 
 
@@ -65,9 +70,31 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         from roost.client import Client
 
-        with Client(**{name: arguments.pop(name) for name in _FLAGS}, gateway=arguments.get("gateway")) as client:
+        flags = {name: arguments.pop(name) for name in _FLAGS}
+        for name in ("tls_ca", "tls_cert", "tls_key"):  # A client takes these from its variables.
+            if file := flags.pop(name):
+                os.environ[f"ROOST_{name.upper()}"] = str(file)
+        with Client(**flags, gateway=arguments.get("gateway")) as client:
             command(client, **arguments)
 
+    return _taking_flags(run, command)
+
+
+def with_connection(command: Callable[..., None]) -> Callable[..., None]:
+    """The same, for a first parameter that is a Connection."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from roost.connection import Connection, tls_settings
+
+        scheduler, token, state_dir, *files = map(arguments.pop, _FLAGS)
+        with closing(Connection(scheduler, token, state_dir, tls_settings(*files))) as connection:
+            command(connection, **arguments)
+
+    return _taking_flags(run, command)
+
+
+def _taking_flags(run: Callable[..., None], command: Callable[..., None]) -> Callable[..., None]:
     parameters = [
         *list(inspect.signature(command).parameters.values())[1:],
         *(
@@ -77,5 +104,5 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     ]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    del run.__wrapped__
+    del run.__wrapped__  # type: ignore[attr-defined]
     return run

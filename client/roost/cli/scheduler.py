@@ -10,6 +10,8 @@ import typer
 
 from roost.cli import options
 from roost_common.addresses import DEFAULT_SCHEDULER, HostPort
+from roost_common.errors import RoostError
+from roost_common.roles import Grant
 
 commands = typer.Typer()
 
@@ -44,17 +46,37 @@ def scheduler(
         bool,
         typer.Option("--plaintext", envvar="ROOST_PLAINTEXT", help="Listen off loopback, on a network you secure."),
     ] = False,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
+    tls_client_ca: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="ROOST_TLS_CLIENT_CA", metavar="FILE", help="Require of callers a certificate that this root signed."
+        ),
+    ] = None,
+    tls_role: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="ROOST_TLS_ROLE", metavar="NAME=ROLE", help="A role for certificates with this name. Repeatable."
+        ),
+    ] = None,
     log_level: options.Logging = options.LogLevel.INFO,
 ) -> None:
     """Run the scheduler."""
     _hide_password(database)
     from roost_common import logs
+    from roost_common.tls import Tls
     from roost_common.tokens import default_state_dir
     from roost_scheduler.serve import Settings, run
 
+    if tls_client_ca and not tls_cert:
+        raise RoostError("--tls-client-ca needs --tls-cert and --tls-key, the scheduler's own certificate")
+    if tls_role and not tls_client_ca:
+        raise RoostError("--tls-role needs --tls-client-ca, the trust root of callers' certificates")
+    tls, certified = Tls(tls_client_ca, tls_cert, tls_key), dict(map(_certified, tls_role or ()))
     logs.configure(log_level)
     folder, web_address = state_dir or default_state_dir(), HostPort.parse(web) if web else None
-    run(Settings(HostPort.parse(listen), folder, token, no_auth, plaintext, database, web=web_address))
+    run(Settings(HostPort.parse(listen), folder, token, no_auth, plaintext, database, web_address, tls, certified))
 
 
 @commands.command(rich_help_panel="Operate")
@@ -77,6 +99,13 @@ def restore(
         postgres = Postgres(database, RESTORE_SILENCE_SECONDS)
         place, replaced = postgres.name, backups.restore_to_database(file, postgres, state_dir)
     typer.echo(f"restored {file} into {place}" + (f"; the state before it is in {replaced}" if replaced else ""))
+
+
+def _certified(text: str) -> tuple[str, Grant]:
+    name, _, grant = text.rpartition("=")
+    if not name:
+        raise RoostError(f"--tls-role {text!r} must be NAME=ROLE or NAME=agent/SERVER")
+    return name, Grant.parse(grant)
 
 
 def _hide_password(url: str | None) -> None:

@@ -1,56 +1,144 @@
-"""Who may call: anyone for health and reflection, and only holders of the token for all else."""
+"""The guard in front of every call: it learns who is calling, and whether that role may."""
 
-import hmac
-import secrets
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 import grpc
+from grpc import StatusCode
 
-from roost_common.errors import RoostError
-from roost_common.tokens import find_token, token_path
+from roost_common.roles import Grant, Role
+from roost_scheduler.api import callers, certificates, permissions
+from roost_scheduler.api.callers import Caller
+from roost_scheduler.api.errors import Unavailable
+from roost_scheduler.api.tokens import FirstToken, digest_of
+from roost_scheduler.core.tokens import FIRST_TOKEN
+from roost_scheduler.engine import Engine
 
-_OPEN_SERVICES = ("/grpc.health.v1.Health/", "/grpc.reflection.")
+Context = grpc.aio.ServicerContext[Any, Any]
+Continuation = Callable[[grpc.HandlerCallDetails], Awaitable[Any]]
+Behaviour = Callable[[Any, Context], Awaitable[Any]]
+
+_FIRST_ADMIN = Caller(FIRST_TOKEN, Grant(Role.ADMIN))
+_NO_TOKEN = "a token is required: send `authorization: Bearer TOKEN`; `roost token` prints it"
+_WRONG_TOKEN = "the token is not this scheduler's"
+_REVOKED = "the token has been revoked"
+_SHAPES = {
+    (False, False): "unary_unary",
+    (False, True): "unary_stream",
+    (True, False): "stream_unary",
+    (True, True): "stream_stream",
+}
 
 
-def ensure_token(given: str | None, state_dir: Path) -> str:
-    """The token given, else the stored one, else a new one. It is kept where the CLI looks, for its owner alone."""
-    token = find_token(given, state_dir) or secrets.token_urlsafe(32).replace("-", "x")  # Never looks like a flag.
-    if token != find_token(None, state_dir):
-        path = token_path(state_dir)
-        draft = path.with_suffix(".new")
+class _RefusedError(Exception):
+    """Its arguments are a status code and a message."""
+
+
+class Guard(grpc.aio.ServerInterceptor):
+    """A caller that sends a token is judged by it, and one that sends none by its certificate."""
+
+    def __init__(self, engine: Engine, first: FirstToken, certified: Mapping[str, Grant] | None) -> None:
+        """`certified` gives roles to the names in certificates. It is None if callers show no certificate."""
+        self._engine, self._first, self._certified = engine, first, certified
+        self._streams: dict[asyncio.Timeout, bytes] = {}  # What ends each open stream, and its token's digest.
+
+    def may_read(self, authorization: str) -> bool:
+        """Whether the value of an Authorization header lets its sender see the cluster."""
         try:
-            draft.unlink(missing_ok=True)
-            draft.touch(mode=0o600)
-            draft.write_text(f"{token}\n")
-            draft.replace(path)
-        except OSError as error:
-            raise RoostError(f"cannot write the token to {path}: {error.strerror}") from None
-    return token
+            return self._bearer(authorization).grant.role in permissions.READERS
+        except _RefusedError:
+            return False
 
+    def end_revoked_streams(self) -> None:
+        if self._engine.leads:
+            known = self._engine.state.tokens_by_digest
+            for ending, digest in self._streams.items():
+                if digest not in known and not ending.expired():
+                    ending.reschedule(0)
 
-class RequireToken(grpc.aio.ServerInterceptor):
-    def __init__(self, token: str) -> None:
-        self._token = token.encode()
+    async def intercept_service(self, continuation: Continuation, details: grpc.HandlerCallDetails) -> Any:
+        method, handler = details.method, await continuation(details)
+        if method.startswith(permissions.OPEN_SERVICES):
+            return handler
+        header = dict(details.invocation_metadata).get("authorization")
+        try:
+            # A token is judged before the request is read. gRPC shows a certificate only afterwards.
+            caller = None if header is None and self._certified is not None else self._bearer(str(header or ""))
+            if caller and (handler or method in permissions.ROLES):
+                _permit(caller, method)
+        except _RefusedError as refusal:
+            return refusing(*refusal.args)
+        if handler is None:
+            return None  # gRPC answers UNIMPLEMENTED.
+        shape = _SHAPES[handler.request_streaming, handler.response_streaming]
+        serve = partial(self._serve, getattr(handler, shape), method, caller, shape != "unary_unary")
+        return handler._replace(**{shape: serve})
 
-    async def intercept_service(
-        self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
+    async def _serve(
+        self, behaviour: Behaviour, method: str, caller: Caller | None, streams: bool, request: Any, context: Context
     ) -> Any:
-        header = dict(details.invocation_metadata).get("authorization", "")
-        scheme, _, token = str(header).partition(" ")
-        is_valid = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode(), self._token)
-        if is_valid or details.method.startswith(_OPEN_SERVICES):
-            return await continuation(details)
-        return _WRONG_TOKEN if header else _NO_TOKEN
+        try:
+            if caller is None:
+                caller = self._certificate_holder(context)
+                _permit(caller, method)
+            callers.current.set(caller)
+            if caller.digest:
+                self._holder(caller.digest)  # It may have been revoked while the request was on its way.
+                if streams:
+                    return await self._until_revoked(caller.digest, behaviour(request, context))
+            return await behaviour(request, context)
+        except _RefusedError as refusal:
+            await context.abort(*refusal.args)
+
+    async def _until_revoked(self, digest: bytes, work: Awaitable[Any]) -> Any:
+        ending = asyncio.timeout(None)
+        self._streams[ending] = digest
+        try:
+            async with ending:
+                return await work
+        except TimeoutError:
+            if ending.expired():
+                raise _RefusedError(StatusCode.UNAUTHENTICATED, _REVOKED) from None
+            raise
+        finally:
+            del self._streams[ending]
+
+    def _bearer(self, header: str) -> Caller:
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() != "bearer":
+            raise _RefusedError(StatusCode.UNAUTHENTICATED, _WRONG_TOKEN if header else _NO_TOKEN)
+        # Digests are compared, so the time that this takes says nothing about a token.
+        digest = digest_of(token.strip())
+        return _FIRST_ADMIN if digest == self._first.digest else self._holder(digest)
+
+    def _holder(self, digest: bytes) -> Caller:
+        try:
+            token = self._engine.state.tokens_by_digest.get(digest)
+        except Unavailable as error:
+            raise _RefusedError(StatusCode.UNAVAILABLE, str(error)) from None
+        if token is None:
+            raise _RefusedError(StatusCode.UNAUTHENTICATED, _WRONG_TOKEN)
+        return Caller(token.name, Grant(token.role, token.server), digest)
+
+    def _certificate_holder(self, context: Context) -> Caller:
+        if caller := certificates.holder(context.auth_context(), self._certified or {}):
+            return caller
+        raise _RefusedError(StatusCode.UNAUTHENTICATED, f"the certificate has no role, so {_NO_TOKEN}")
 
 
-def _refusing(message: str) -> Any:
-    async def refuse(_: object, context: grpc.aio.ServicerContext[Any, Any]) -> None:
-        await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
+def refusing(code: StatusCode, message: str) -> Any:
+    """A handler for a call of any shape, which reads nothing."""
+
+    async def refuse(_: object, context: Context) -> None:
+        await context.abort(code, message)
 
     return grpc.stream_stream_rpc_method_handler(refuse)
 
 
-_NO_TOKEN = _refusing("a token is required: send `authorization: Bearer TOKEN`; `roost token` prints it")
-_WRONG_TOKEN = _refusing("the token is not this scheduler's")
+def _permit(caller: Caller, method: str) -> None:
+    if caller.grant.role not in (roles := permissions.ROLES.get(method, frozenset())):
+        allowed = " or ".join(sorted(roles)) or "a role that nobody has"
+        message = f"{caller.name} has the role {caller.grant.role}, and {method.rpartition('/')[2]} needs {allowed}"
+        raise _RefusedError(StatusCode.PERMISSION_DENIED, message)

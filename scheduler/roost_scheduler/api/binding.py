@@ -9,6 +9,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
+from roost_scheduler.api import callers
 from roost_scheduler.api.errors import CODES
 from roost_scheduler.core.outcome import Invalid, Rejected
 
@@ -26,14 +27,22 @@ def bind(server: grpc.aio.Server, descriptor: ServiceDescriptor, service: object
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(descriptor.full_name, handlers)])
 
 
-def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Any:
+def _decoder(method: MethodDescriptor) -> Callable[[bytes], Any]:
     parse = GetMessageClass(method.input_type).FromString
 
     def decode(data: bytes) -> Any:
         try:
-            return parse(data)
+            message = parse(data)
         except DecodeError:
             raise Invalid(f"the request is not a {method.input_type.full_name} message") from None
+        callers.check_speaker(message)
+        return message
+
+    return decode
+
+
+def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Any:
+    decode = _decoder(method)
 
     async def decode_each(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
         async for data in stream:
@@ -47,6 +56,8 @@ def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> 
             async with aclosing(implementation(request)) as responses:
                 async for response in responses:
                     await context.write(response)
+        except callers.Forbidden as refusal:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, str(refusal))
         except Rejected as rejection:
             await context.abort(CODES[type(rejection)], str(rejection))
         except grpc.aio.InternalError:  # How a write says that the caller has gone.

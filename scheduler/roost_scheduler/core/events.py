@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from roost_common.roles import Grant
 from roost_scheduler.core.definitions import (
     Admission,
     Content,
@@ -20,22 +21,26 @@ from roost_scheduler.core.routes import GatewayEvent
 # From users
 
 
-class Apply(Struct, frozen=True):
+class _FromUser(Struct, frozen=True, kw_only=True):
+    by: str = ""  # The name of a token or a certificate.
+
+
+class Apply(_FromUser, frozen=True):
     definitions: tuple[Definition, ...]
     rerun: bool = False
 
 
-class Delete(Struct, frozen=True):
+class Delete(_FromUser, frozen=True):
     objects: tuple[tuple[Kind, str], ...]
     namespaces: tuple[str, ...] = ()  # If given, where each object must be.
 
 
-class Scale(Struct, frozen=True):
+class Scale(_FromUser, frozen=True):
     model: str
     replicas: int
 
 
-class Rollback(Struct, frozen=True):
+class Rollback(_FromUser, frozen=True):
     model: str
 
 
@@ -45,16 +50,16 @@ class Finding(NamedTuple):
     content: Content | None  # What its URI holds now, if that was looked up.
 
 
-class Refresh(Struct, frozen=True):
+class Refresh(_FromUser, frozen=True):
     findings: tuple[Finding, ...]
 
 
-class Suspend(Struct, frozen=True):
+class Suspend(_FromUser, frozen=True):
     job: str
     suspended: bool
 
 
-class Admit(Struct, frozen=True):
+class Admit(_FromUser, frozen=True):
     """Cordons, drains or reopens one replica, or with no ordinal a whole server."""
 
     server: str
@@ -62,7 +67,17 @@ class Admit(Struct, frozen=True):
     admission: Admission
 
 
-UserEvent = Apply | Delete | Scale | Rollback | Refresh | Suspend | Admit
+class CreateToken(_FromUser, frozen=True):
+    name: str
+    digest: bytes
+    grant: Grant
+
+
+class RevokeToken(_FromUser, frozen=True):
+    name: str
+
+
+UserEvent = Apply | Delete | Scale | Rollback | Refresh | Suspend | Admit | CreateToken | RevokeToken
 
 # From agents. A session is one stream; its number is never used again.
 

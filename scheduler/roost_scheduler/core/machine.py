@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import count
 
-from roost_scheduler.core import commands, events, recovery, routes
+from roost_scheduler.core import commands, events, recovery, routes, tokens
 from roost_scheduler.core.jobs import catalog as jobs
 from roost_scheduler.core.jobs import runs, workers
 from roost_scheduler.core.jobs.objects import Seat
@@ -43,7 +43,8 @@ class Core:
             case events.Stalled():
                 recovery.await_agents(state, set(state.fleet.replicas))
             case _ if isinstance(event, events.UserEvent):
-                applied = _from_user(state, event)
+                with state.acting_for(event.by):
+                    applied = _from_user(state, event)
             case _:
                 _from_gateway(state, event)
         return applied
@@ -110,6 +111,10 @@ def _from_user(state: State, event: events.UserEvent) -> list[Applied]:
             commands.delete(state, event)
         case events.Admit():
             pools.admit(state, event)
+        case events.CreateToken():
+            tokens.create(state, event)
+        case events.RevokeToken():
+            tokens.revoke(state, event.name)
     return []
 
 

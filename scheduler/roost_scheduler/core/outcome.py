@@ -100,6 +100,7 @@ class Note(NamedTuple):
     reason: str
     message: str
     warning: bool = False
+    by: str = ""
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from roost_common.roles import Role
 from roost_scheduler.core.definitions import (
     Admission,
     Content,
@@ -83,6 +84,15 @@ class GatewayRecord(_Record, frozen=True):
     name: str
 
 
+class TokenRecord(_Record, frozen=True):
+    name: str
+    digest: bytes
+    role: Role
+    server: str
+    created_at: float
+    created_by: str
+
+
 class Stage(StrEnum):
     """Of a worker."""
 
@@ -139,5 +149,13 @@ class JobRecord(_Record, frozen=True):
 
 
 Record = (
-    ModelRecord | Tombstone | ServerRecord | ExperimentRecord | ReplicaRecord | CordonRecord | GatewayRecord | JobRecord
+    ModelRecord
+    | Tombstone
+    | ServerRecord
+    | ExperimentRecord
+    | ReplicaRecord
+    | CordonRecord
+    | GatewayRecord
+    | JobRecord
+    | TokenRecord
 )

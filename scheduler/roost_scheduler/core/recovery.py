@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from roost_scheduler.core import tokens
 from roost_scheduler.core.definitions import ReplicaId
 from roost_scheduler.core.jobs import storage
 from roost_scheduler.core.models import catalog
@@ -17,6 +18,7 @@ from roost_scheduler.core.records import (
     Record,
     ReplicaRecord,
     ServerRecord,
+    TokenRecord,
     Tombstone,
     VersionRecord,
 )
@@ -32,24 +34,7 @@ GRACE = 10
 def restore(state: State, records: Iterable[Record]) -> None:
     routed: defaultdict[ReplicaId, dict[Version, Address]] = defaultdict(dict)
     for record in sorted(records, key=_age):
-        match record:
-            case ModelRecord():
-                _restore_model(state, record, routed)
-            case Tombstone():
-                catalog.remember(state, record)
-            case JobRecord():
-                storage.restore(state, record)
-            case ExperimentRecord():
-                experiments.add(state, record.definition)
-            case ServerRecord():
-                state.fleet.server(record.definition.name).declaration = record.definition
-            case CordonRecord():
-                state.fleet.server(record.server).cordons[record.ordinal] = record.admission
-            case ReplicaRecord():
-                state.known_replicas[record.replica] = record
-            case GatewayRecord():
-                state.routing.gateways[record.name] = Gateway(record.name, acked=0)
-                gateways.left(state, record.name)
+        _restore_record(state, record, routed)
     await_agents(state, {record.replica for record in state.known_replicas.values() if record.connected})
     _restore_routes(state, routed)
 
@@ -68,6 +53,29 @@ def _age(record: Record) -> float:
     if isinstance(record, JobRecord):
         return record.run.started_at
     return record.time if isinstance(record, Tombstone) else 0
+
+
+def _restore_record(state: State, record: Record, routed: defaultdict[ReplicaId, dict[Version, Address]]) -> None:
+    match record:
+        case ModelRecord():
+            _restore_model(state, record, routed)
+        case Tombstone():
+            catalog.remember(state, record)
+        case JobRecord():
+            storage.restore(state, record)
+        case ExperimentRecord():
+            experiments.add(state, record.definition)
+        case ServerRecord():
+            state.fleet.server(record.definition.name).declaration = record.definition
+        case CordonRecord():
+            state.fleet.server(record.server).cordons[record.ordinal] = record.admission
+        case ReplicaRecord():
+            state.known_replicas[record.replica] = record
+        case TokenRecord():
+            tokens.add(state, record)
+        case GatewayRecord():
+            state.routing.gateways[record.name] = Gateway(record.name, acked=0)
+            gateways.left(state, record.name)
 
 
 def _restore_model(state: State, record: ModelRecord, routed: defaultdict[ReplicaId, dict[Version, Address]]) -> None:

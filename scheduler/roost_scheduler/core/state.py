@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -14,7 +15,7 @@ from roost_scheduler.core.models.objects import Absence, Copy, Model, Version
 from roost_scheduler.core.outcome import Note, Outcome
 from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.placement.waiting import Waiting
-from roost_scheduler.core.records import ReplicaRecord, Tombstone
+from roost_scheduler.core.records import ReplicaRecord, TokenRecord, Tombstone
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.timers import Timers
 from roost_scheduler.core.traffic.objects import Experiments, Routing
@@ -53,6 +54,8 @@ class State:
     tombstones: OrderedDict[str, Tombstone] = field(default_factory=OrderedDict)
     experiments: Experiments = field(default_factory=Experiments)
     jobs: Jobs = field(default_factory=Jobs)
+    tokens: dict[str, TokenRecord] = field(default_factory=dict)
+    tokens_by_digest: dict[bytes, TokenRecord] = field(default_factory=dict)
 
     fleet: Fleet = field(default_factory=Fleet)
     known_replicas: dict[ReplicaId, ReplicaRecord] = field(default_factory=dict)
@@ -74,6 +77,7 @@ class State:
 
     history: deque[Note] = field(default_factory=lambda: deque(maxlen=limits.EVENTS))
     outcome: Outcome = field(default_factory=Outcome)
+    user: str = ""  # Whose request is being handled.
 
     def revisit(self, version: Version) -> None:
         """Has the version's model reconciled before this batch ends, or in a large one soon after."""
@@ -88,7 +92,15 @@ class State:
         """Whether its copies may be on replicas that have not yet had the time to reconnect."""
         return self.recovery is not None and (version.serial < self.recovery.first_serial or bool(version.adopted_on))
 
+    @contextmanager
+    def acting_for(self, user: str) -> Iterator[None]:
+        self.user = user
+        try:
+            yield
+        finally:
+            self.user = ""
+
     def note(self, kind: Kind, name: str, reason: str, message: str, *, warning: bool = False) -> None:
-        note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning)
+        note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning, self.user)
         self.history.append(note)
         self.outcome.notes.append(note)
