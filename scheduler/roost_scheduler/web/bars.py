@@ -14,8 +14,8 @@ from roost_scheduler.web.capacity import capacity_of
 
 PIECES = 24
 CAPABILITIES = 8
-# A piece below this share of its bar could not be seen, let alone clicked.
-_THINNEST = 1 / 250
+# In a crowded bar, pieces below this share of it would be only noise.
+_THINNEST = 1 / 100
 
 _Share = tuple[int, Occupant]
 
@@ -49,7 +49,7 @@ def _bar(total: int, free: int, shares: list[_Share], search: str) -> dict[str, 
     return {
         "total": total,
         "booked": total - free,
-        "pieces": sorted((_piece(*share) for share in named), key=itemgetter("kind", "name")),
+        "pieces": sorted((_piece(*share) for share in named), key=lambda each: (-each["size"], each["name"])),
         "others": len(shares) - len(named),
     }
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic, TypeVar
 
 from sortedcontainers import SortedList
@@ -36,7 +37,7 @@ class Register(Generic[Life]):
         self.names: SortedList[str] = SortedList()
         self.states: Counter[str] = Counter()
         self.waiting: dict[str, dict[str, float]] = {}  # By cause: who, and since when. The longest wait is first.
-        self.stale: set[str] = set()
+        self.stale: dict[str, object] = {}  # Changed, and not yet counted again. Only the keys matter.
 
     def enter(self, name: str, life: Life, state: str, cause: str, now: float) -> Entry[Life]:
         entry = self.entries.get(name)
@@ -107,5 +108,8 @@ class Census:
         note_size(entry.sizes, self.state.now, job.run.count if job.is_active else 0, job_status.active_workers(job))
 
 
-def _take(names: set[str], most: int) -> list[str]:
-    return [names.pop() for _ in range(min(most, len(names)))]
+def _take(stale: dict[str, object], most: int) -> list[str]:
+    names = list(islice(stale, most))
+    for name in names:
+        del stale[name]
+    return names

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
+import structlog
 from prometheus_client import Histogram
 
 from roost_scheduler.api.errors import Unavailable
@@ -23,6 +24,8 @@ SLICE = 500
 
 _QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _SLOW = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+
+log = structlog.get_logger()
 
 
 class Monitor:
@@ -77,8 +80,12 @@ class Monitor:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            with suppress(Unavailable):
+            try:
                 await self.census()
+            except Unavailable:
+                pass
+            except Exception:
+                log.exception("a fault in counting for the web page")
             self.revision += 1
             self._revised.notify()
             await asyncio.sleep(PACE_SECONDS)

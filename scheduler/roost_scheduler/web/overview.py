@@ -39,7 +39,6 @@ class Query(Struct):
 def overview(census: Census, traffic: Traffic, query: Query) -> Json:
     state = census.state
     query.search = query.search.strip().lower()
-    replicas = sorted(state.fleet.replicas)
     held = _held_by(state, query.on) if query.on else {}
     models = _select(census.models, query, held.get(Kind.MODEL))
     jobs = _select(census.jobs, query, held.get(Kind.JOB))
@@ -53,7 +52,7 @@ def overview(census: Census, traffic: Traffic, query: Query) -> Json:
         "waiting": [*_waits(census, Kind.MODEL, query.search), *_waits(census, Kind.JOB, query.search)],
         "missing": dict(islice(missing, REPLICAS)),
         "replicas": _page(
-            _replicas_like(replicas, query),
+            _select_replicas(state, query, models, jobs),
             query.replicas,
             REPLICAS,
             lambda each: bars.replica(state.fleet.replicas[each], query.search),
@@ -64,11 +63,16 @@ def overview(census: Census, traffic: Traffic, query: Query) -> Json:
     }
 
 
-def _replicas_like(replicas: list[ReplicaId], query: Query) -> list[ReplicaId]:
-    """A search that names no replica is for something else, which the bars then point out."""
+def _select_replicas(state: State, query: Query, models: Sequence[str], jobs: Sequence[str]) -> list[ReplicaId]:
+    """A search finds replicas by their own names, and by what they hold."""
     if query.on:
-        return [each for each in replicas if str(each) == query.on]
-    return (query.search and [each for each in replicas if query.search in str(each)]) or replicas
+        return [each for each in state.fleet.replicas if str(each) == query.on]
+    if not query.search:
+        return sorted(state.fleet.replicas)
+    versions = (version for name in models for version in state.models[name].versions)
+    holders = {copy.replica.id for version in versions for copy in version.copies}
+    holders.update(worker.replica for name in jobs for worker in state.jobs.by_name[name].workers if worker.seat)
+    return sorted(each for each in state.fleet.replicas if each in holders or query.search in str(each))
 
 
 def _held_by(state: State, name: str) -> dict[Kind, set[str]]:

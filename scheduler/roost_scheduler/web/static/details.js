@@ -6,7 +6,7 @@ import { latestRate, scalingPlot, trafficPlot } from "./plots.js";
 import { count, number, size, span, tone } from "./words.js";
 
 export function modelPage(data, route) {
-  const { versions, copies, sizes, traffic, now } = data;
+  const { versions, copies, traffic, now } = data;
   const [newest] = versions;
   const age = (row) => span(now - row.since);
   const versionColumns = [
@@ -31,7 +31,7 @@ export function modelPage(data, route) {
       tile("Version", newest.number, h("small", newest.requirements.join(", ") || "no requirements")),
       tile("Memory", size(newest.memory), h("small", "booked for each copy")),
       tile("Requests a second", number(latestRate(traffic)), h("small", "in the last 5 s"))),
-    h("div.pair", trafficPlot(traffic, now), scalingPlot("Copies", "loaded", sizes, traffic, now)),
+    h("div.pair", trafficPlot(data), scalingPlot("Copies", "loaded", data)),
     card("versions", "Versions", null, table(versionColumns, versions)),
     card("copies", "Copies", cut(copies, data.total), copies.length ? table(copyColumns, copies) : empty("It has no copy.")),
     ...ending(data),
@@ -54,7 +54,7 @@ export function jobPage(data, route) {
       tile("Attempt", data.attempt, h("small", count(data.failures, "failure"))),
       tile("Run", data.run, h("small", `submitted ${span(now - data.started)} ago`)),
       tile(data.finished ? "Took" : "So far", span((data.finished || now) - data.started))),
-    scalingPlot("Workers", "active", data.sizes, [], now),
+    scalingPlot("Workers", "active", data),
     card("workers", "Workers", cut(workers, data.total), workers.length ? table(columns, workers) : empty("It has no worker.")),
     ...ending(data),
   ];

@@ -56,7 +56,7 @@ async function follow(route, signal) {
     const waiting = sum((data.waiting ?? []).map((each) => each.total));
     document.title = [route.name, waiting && `${waiting} waiting`, "Roost"].filter(Boolean).join(" · ");
     logs.hidden = !keepLogs;
-    keepLogs?.(`${data.run}/${data.attempt}`);
+    keepLogs?.(`${data.started}/${data.run}/${data.attempt}`);
   }
 }
 

@@ -11,17 +11,19 @@ const TONE_ORDER = ["good", "busy", "warn", "bad", "idle"];
 
 export function overviewPage(data, { query }) {
   const isFiltered = Boolean(query.search || query.state || query.cause || query.on);
-  const hasJobs = data.jobs.total > 0;
-  const isList = Boolean(query.state || query.cause);
-  return [
-    tiles(data),
-    isFiltered && filters(query),
-    !isList && !query.on && waits(data, query),
-    !isList && replicas(data, query),
-    (data.models.total > 0 || !hasJobs) && models(data, query, isFiltered),
-    hasJobs && jobs(data, query),
-    !isFiltered && card("events", "Latest events", null, eventList(data.events, { named: true })),
-  ].map((part) => h("div", part)); // Each keeps its place, whichever are shown.
+  const lists = [
+    (data.models.total > 0 || !(data.jobs.total || (query.search && data.replicas.total))) && models(data, query, isFiltered),
+    data.jobs.total > 0 && jobs(data, query),
+  ];
+  return [tiles(data), ...sections(data, query, lists, isFiltered)].map((part) => h("div", part)); // Each keeps its place.
+}
+
+/** Whatever was asked for comes first. */
+function sections(data, query, lists, isFiltered) {
+  if (!isFiltered) return [waits(data, query), replicas(data, query), ...lists, card("events", "Latest events", null, eventList(data.events, { named: true }))];
+  if (query.state || query.cause) return [filters(query), ...lists];
+  if (query.on) return [filters(query), replicas(data, query), ...lists];
+  return [filters(query), waits(data, query), ...lists, data.replicas.total > 0 && replicas(data, query)];
 }
 
 function tiles({ modelStates, jobStates, capacity, gateways, traffic, now }) {
@@ -33,7 +35,7 @@ function tiles({ modelStates, jobStates, capacity, gateways, traffic, now }) {
     tile("Memory booked", `${percent}%`,
       h("div.meter", h("i", { "data-tone": "busy", style: `flex:0 0 ${percent}%` })),
       h("small", `${size(capacity.memory_booked)} of ${size(capacity.memory)} · ${machines.filter(Boolean).join(" · ")}`)),
-    tile("Requests a second", number(latestRate(traffic)), sparkline(traffic, now),
+    tile("Requests a second", number(latestRate(traffic)), sparkline({ traffic, now }),
       h("small", gateways ? `through ${count(gateways, "gateway")}` : "no gateway is connected")));
 }
 
@@ -66,7 +68,8 @@ function waits({ waiting, missing, now }, query) {
 }
 
 function replicas(data, query) {
-  const rows = data.replicas.rows.map((replica) => replicaRow(replica, query.search?.trim().toLowerCase()));
+  const search = query.search?.trim().toLowerCase();
+  const rows = data.replicas.rows.map((replica) => replicaRow(replica, !search || replica.name.includes(search) ? "" : search));
   const none = query.on ? empty(`${query.on} is not connected.`) : empty("No agent is connected. Start one with ", h("code", "roost agent"), ".");
   return card("replicas", "Replicas", pager("replicas", data, query), rows.length ? rows : none);
 }
@@ -82,7 +85,7 @@ function models(data, query, isFiltered) {
     ["Server", "word", (row) => row.server],
     ["Reason", "reason", (row) => row.reason],
   ];
-  const none = isFiltered ? empty("No model or job matches.") : empty("No models yet. Add one with ", h("code", "roost apply -f FILE"), ".");
+  const none = isFiltered ? empty("Nothing matches.") : empty("No models yet. Add one with ", h("code", "roost apply -f FILE"), ".");
   return card("models", "Models", pager("models", data, query), data.models.total ? table(columns, data.models.rows) : none);
 }
 

@@ -1,9 +1,9 @@
-// Plots of the last ten minutes. The lines stretch to their box, and the labels are ordinary text around it.
+// Plots of up to ten minutes. The lines stretch to their box, and the labels are ordinary text around it.
 
 import { h } from "./dom.js";
-import { clock, number } from "./words.js";
+import { number, span } from "./words.js";
 
-const SECONDS = 600;
+const PERIODS = [60, 120, 300, 600];
 const STEP_SECONDS = 5;
 const [WIDTH, HEIGHT] = [600, 100];
 const LOAD = { requests: 1, failures: 2, queue: 3 };
@@ -11,37 +11,49 @@ const SIZE = { wanted: 1, ready: 2 };
 
 export const latestRate = (traffic) => traffic.at(-1)?.[LOAD.requests] ?? 0;
 
-export function sparkline(traffic, now) {
-  const points = loadPoints(traffic, "requests");
-  return drawing("svg.spark", "Requests in the last ten minutes", [{ tone: "busy", points, filled: true }], now);
+/** The shortest period that shows all that is known of something, so that a young history fills its plot too. */
+function periodOf({ sizes = [], traffic, now }) {
+  const began = Math.min(sizes[0]?.[0] ?? now, traffic.find((load) => load[LOAD.requests])?.[0] ?? now);
+  return { from: now - (PERIODS.find((each) => now - each <= began) ?? PERIODS.at(-1)), now };
 }
 
-export function trafficPlot(traffic, now) {
-  return plot("Requests a second", now, [
-    { name: "answered", tone: "busy", points: loadPoints(traffic, "requests"), filled: true },
-    { name: "failed", tone: "bad", points: loadPoints(traffic, "failures"), filled: true },
+export function sparkline(data) {
+  const period = periodOf(data);
+  const points = loadPoints(data.traffic, "requests", period);
+  return drawing("svg.spark", "Recent requests", [{ tone: "busy", points, filled: true }], period);
+}
+
+export function trafficPlot(data) {
+  const period = periodOf(data);
+  return plot("Requests a second", period, [
+    { name: "answered", tone: "busy", points: loadPoints(data.traffic, "requests", period), filled: true },
+    { name: "failed", tone: "bad", points: loadPoints(data.traffic, "failures", period), filled: true },
   ]);
 }
 
-export function scalingPlot(title, ready, sizes, traffic, now) {
+export function scalingPlot(title, ready, data) {
+  const period = periodOf(data);
   const series = [
-    { name: ready, tone: "good", points: sizePoints(sizes, "ready", now), filled: true },
-    { name: "wanted", tone: "idle", points: sizePoints(sizes, "wanted", now), dashed: true },
+    { name: ready, tone: "good", points: sizePoints(data.sizes, "ready", period), filled: true },
+    { name: "wanted", tone: "idle", points: sizePoints(data.sizes, "wanted", period), dashed: true },
   ];
-  if (traffic.length) series.push({ name: "requests in flight", tone: "busy", points: loadPoints(traffic, "queue") });
-  return plot(title, now, series);
+  const queue = loadPoints(data.traffic, "queue", period);
+  if (queue.length) series.push({ name: "requests in flight", tone: "busy", points: queue });
+  return plot(title, period, series);
 }
 
-const loadPoints = (traffic, field) => traffic.map((load) => [load[0] + STEP_SECONDS, load[LOAD[field]]]);
+function loadPoints(traffic, field, { from }) {
+  return traffic.map((load) => [load[0] + STEP_SECONDS, load[LOAD[field]]]).filter(([time]) => time >= from);
+}
 
-function sizePoints(sizes, field, now) {
+function sizePoints(sizes, field, { from, now }) {
   const steps = sizes.map((each, index) => [each[0], sizes[index + 1]?.[0] ?? now, each[SIZE[field]]]);
   return steps
-    .filter(([, until]) => until >= now - SECONDS)
-    .flatMap(([from, until, value]) => [[Math.max(from, now - SECONDS), value], [until, value]]);
+    .filter(([, until]) => until >= from)
+    .flatMap(([since, until, value]) => [[Math.max(since, from), value], [until, value]]);
 }
 
-function plot(title, now, series) {
+function plot(title, period, series) {
   const top = ceiling(series);
   const latest = ({ points }) => number(points.at(-1)?.[1] ?? 0);
   const legend = series.map((each) => h("span.state", { "data-tone": each.tone }, `${latest(each)} ${each.name}`));
@@ -49,8 +61,8 @@ function plot(title, now, series) {
     h("div.head", h("h2", title), h("span.legend", legend)),
     h("div.plot",
       h("div.values", [top, top / 2, 0].map((value) => h("span", number(value)))),
-      drawing("svg", title, series, now),
-      h("div.times", [SECONDS, SECONDS / 2].map((ago) => h("span", clock(now - ago).slice(0, 5))), h("span", "now"))));
+      drawing("svg", title, series, period),
+      h("div.times", h("span", `${span(Math.round(period.now - period.from))} ago`), h("span", "now"))));
 }
 
 /** A round number above every point, whose half is round too. */
@@ -60,9 +72,9 @@ function ceiling(series) {
   return power * [2, 4, 6, 8, 10].find((each) => each * power > most);
 }
 
-function drawing(selector, label, series, now) {
+function drawing(selector, label, series, { from, now }) {
   const top = ceiling(series);
-  const x = (time) => (WIDTH * (1 - (now - time) / SECONDS)).toFixed(1);
+  const x = (time) => ((WIDTH * (time - from)) / (now - from)).toFixed(1);
   const y = (value) => (HEIGHT * (1 - value / top)).toFixed(1);
   const paths = series.filter(({ points }) => points.some(([, value]) => value)).map(({ points, tone, filled, dashed }) => {
     const line = `M${points.map(([time, value]) => `${x(time)} ${y(value)}`).join("L")}`;

@@ -6,15 +6,15 @@ import { subjectLink } from "./routes.js";
 import { count, number, size, sum } from "./words.js";
 
 // Blues and greens for models, so that amber and red keep their meaning and violet can stand for jobs.
-const MODEL_HUES = [150, 168, 186, 204, 222, 240, 258];
-const JOB_HUE = 310;
+const MODEL_HUES = [125, 145, 165, 185, 205, 225, 245, 265];
+const JOB_HUE = 320;
 const SETTLED = ["loaded", "running"];
 
 export function replicaRow(replica, search) {
   const { copies, workers, cpus, cpus_booked: cpusBooked } = replica.capacity;
   const offers = [...replica.capabilities, ...Object.entries(replica.labels).map((pair) => pair.join("="))].join(", ");
   const holds = [
-    count(copies, "copy", "copies"),
+    (copies || !workers) && count(copies, "copy", "copies"),
     workers && count(workers, "worker"),
     cpusBooked && `${number(cpusBooked)} of ${count(cpus, "CPU")}`,
   ];
@@ -33,7 +33,7 @@ function bar(label, { total, booked, pieces, others }, search) {
     h("span.label", label),
     h("div.bar", { role: "group", "aria-label": label },
       pieces.map((each) => piece(each, width(each.size), search)),
-      others > 0 && h("span.piece.rest", { style: width(rest), title: `${restWords}, ${size(rest)}` }, h("span", restWords))),
+      others > 0 && h(search ? "span.piece.rest.dim" : "span.piece.rest", { style: width(rest), title: `${restWords}, ${size(rest)}` }, h("span", restWords))),
     h("span.amount", h("b", size(booked)), ` of ${size(total)}`),
   ];
 }
@@ -41,7 +41,7 @@ function bar(label, { total, booked, pieces, others }, search) {
 /** The lists have the same links, so Tab passes these by. */
 function piece({ kind, name, part, phase, size: bytes }, width, search) {
   const hue = kind === "job" ? JOB_HUE : MODEL_HUES[hash(name) % MODEL_HUES.length];
-  const looks = [!SETTLED.includes(phase) && ".changing", search && !name.includes(search) && ".dim"];
+  const looks = [!SETTLED.includes(phase) && ".changing", search && (name.includes(search) ? ".found" : ".dim")];
   const title = `${kind} ${name}, ${part}: ${size(bytes)}, ${phase}`;
   const attributes = { href: name && subjectLink(kind, name), style: `${width};--hue:${hue}`, title, "aria-label": title, tabindex: -1 };
   return h(`a.piece${looks.filter(Boolean).join("")}`, attributes, h("span", name));
