@@ -17,6 +17,7 @@ x-health: &health
 
 # The scheduler writes a token here on its first start. The MLServers, which run the models' code, do not mount it.
 x-token: &token state:/state:ro
+# For what is too large to upload.
 x-models: &models ${ROOST_MODELS:-./examples}:/models:ro
 
 services:
@@ -24,14 +25,14 @@ services:
     <<: *service
     command: roost scheduler --listen 0.0.0.0:9004 --plaintext
     ports: ["127.0.0.1:9004:9004"]
-    volumes: ["state:/state", *models]
+    volumes: ["state:/state"]
     healthcheck:
       <<: *health
       test: [CMD, roost, get, servers]
 
   gateway:
     <<: *service
-    command: roost gateway --listen 0.0.0.0:9000
+    command: roost gateway --listen 0.0.0.0:9000 --plaintext
     ports: ["127.0.0.1:9000:9000"]
     volumes: [*token]
     stop_grace_period: 35s

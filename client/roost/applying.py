@@ -11,7 +11,7 @@ from roost.connection import Connection
 from roost.errors import InvalidRequest, ManifestError, NotFound
 from roost.feeds import Models
 from roost.kinds import Kind
-from roost.patience import Patience, deadline_of
+from roost.patience import Allowance
 from roost.results import Applied, Plan, UploadProgress
 from roost_proto import control_pb2 as pb
 
@@ -51,7 +51,7 @@ def apply(
     manifests: "Manifests",
     *,
     rerun: bool,
-    timeout: Patience,
+    allowance: Allowance,
     uploading: Callable[[UploadProgress], object] | None,
 ) -> list[Applied]:
     """Uploads, applies, and then looks for new content for each model that has kept its version."""
@@ -65,7 +65,7 @@ def apply(
     results = list(map(Applied.of, _send(connection, manifests, request).results))
     models = (each for each in results if each.kind is Kind.MODEL)
     kept = [each for each in models if each.change == "unchanged" or each.version == before.get(each.name)]
-    checked = {each.label: each for each in refreshes.check(connection, kept, deadline_of(timeout), uris)}
+    checked = {each.label: each for each in refreshes.check(connection, kept, allowance.deadline, uris)}
     return [checked.get(each.label, each) for each in results]
 
 

@@ -11,7 +11,7 @@ from roost.connection import Connection, Deadline
 from roost.errors import InvalidRequest
 from roost.kinds import Kind
 from roost.observer import Observer
-from roost.patience import WAIT_SECONDS, Patience, deadline_of
+from roost.patience import WAIT_SECONDS, Allowance, Patience
 from roost.references import checked, replica_selector
 from roost.results import (
     Applied,
@@ -92,7 +92,9 @@ class Client(Observer):
         manifests = applying.read(sources)
         if dry_run:
             return _reported(list(self.plan(manifests, rerun=rerun).results), applied)
-        results = applying.apply(self._connection, manifests, rerun=rerun, timeout=timeout, uploading=uploading)
+        results = applying.apply(
+            self._connection, manifests, rerun=rerun, allowance=Allowance(timeout), uploading=uploading
+        )
         return _reported(results, applied)
 
     def apply_manifests(self, manifests: "Manifests", *, dry_run: bool = False, rerun: bool = False) -> list[Applied]:
@@ -113,20 +115,31 @@ class Client(Observer):
         progress: waits.Progress | None = None,
     ) -> list[Status]:
         """`apply`, then `wait`. Unlike the two, it cannot miss the outcome of a job that its TTL removes at once."""
-        manifests = applying.read(sources)
+        manifests, allowance = applying.read(sources), Allowance(timeout)
         may_vanish = any(each.definition.job.HasField("ttl_seconds") for each in manifests.objects)
         with outcomes.lookout(self._connection) if may_vanish else nullcontext() as lookout:
-            results = self.apply(manifests, rerun=rerun, timeout=timeout, uploading=uploading, applied=applied)
-            return self._wait(results, timeout, applied, progress, lookout)
+            results = applying.apply(self._connection, manifests, rerun=rerun, allowance=allowance, uploading=uploading)
+            return self._wait(_reported(results, applied), allowance, applied, progress, lookout)
 
-    def refresh(self, *models: str, timeout: Patience = "auto", applied: Report | None = None) -> list[Applied]:
+    def refresh(
+        self,
+        *models: str,
+        wait: bool = False,
+        timeout: Patience = "auto",
+        applied: Report | None = None,
+        progress: waits.Progress | None = None,
+    ) -> list[Applied]:
         """Gives a new version to each model whose URI holds new content, and tries again any load that failed."""
         names = list(dict.fromkeys(checked(Kind.MODEL, name) for name in models))
         found = {status.name: status for status in self._models.some(names)}
         statuses = [found.get(name) or self.model(name) for name in names]
         unchanged = [Applied(Kind.MODEL, each.name, "unchanged", each.version) for each in statuses]
-        uris = {each.name: each.uri for each in statuses}
-        return _reported(refreshes.check(self._connection, unchanged, deadline_of(timeout), uris), applied)
+        uris, allowance = {each.name: each.uri for each in statuses}, Allowance(timeout)
+        results = _reported(refreshes.check(self._connection, unchanged, allowance.deadline, uris), applied)
+        if wait:
+            results = self._see_through(results, allowance, applied, progress)
+            self._wait(results, allowance, None, progress, None)
+        return results
 
     def delete(self, kind: str, *names: str) -> None:
         """Deletes all the objects, or if one is unknown none. For a server, it withdraws the declaration."""
@@ -175,37 +188,30 @@ class Client(Observer):
         applied: Applied | Iterable[Applied],
         *,
         timeout: Patience = "auto",
-        changed: Report | None = None,
         progress: waits.Progress | None = None,
     ) -> list[Status]:
         """Returns once each model's applied version has all traffic, each experiment is active and each job succeeded.
 
         By default it waits five minutes for models and experiments, and without end for jobs. It first makes
-        each check for new content that is owed, and tells `changed` of those that find some.
+        each check for new content that is owed.
         """
         return self._wait(
-            [applied] if isinstance(applied, Applied) else list(applied), timeout, changed, progress, None
+            [applied] if isinstance(applied, Applied) else list(applied), Allowance(timeout), None, progress, None
         )
 
     def _wait(
         self,
         results: list[Applied],
-        timeout: Patience,
+        allowance: Allowance,
         changed: Report | None,
         progress: waits.Progress | None,
         lookout: outcomes.Lookout | None,
     ) -> list[Status]:
+        results, deadline = self._see_through(results, allowance, changed, progress), allowance.deadline
         models, experiments, jobs = (
             {each.name: each for each in results if each.kind is kind}
             for kind in (Kind.MODEL, Kind.EXPERIMENT, Kind.JOB)
         )
-        deadline = deadline_of(timeout)
-        job_deadline = Deadline(None) if timeout == "auto" else deadline
-        owed = [each for each in models.values() if each.is_check_owed]
-        made = refreshes.see_through(self._connection, owed, deadline, progress)
-        models |= {each.name: each for each in made}
-        if changed and (news := [each for each in made if each.check is Check.NEW_CONTENT]):
-            changed(news)
 
         def has_rolled_out(status: ModelStatus) -> bool:
             return waits.has_rolled_out(status, models[status.name])
@@ -213,8 +219,19 @@ class Client(Observer):
         return [
             *waits.until(self._models, models, has_rolled_out, deadline, progress),
             *waits.until(self._experiments, experiments, waits.is_active, deadline, progress),
-            *outcomes.until_succeeded(self._jobs, jobs, job_deadline, progress, lookout),
+            *outcomes.until_succeeded(self._jobs, jobs, allowance.for_jobs, progress, lookout),
         ]
+
+    def _see_through(
+        self, results: list[Applied], allowance: Allowance, changed: Report | None, progress: waits.Progress | None
+    ) -> list[Applied]:
+        owed = [each for each in results if each.is_check_owed]
+        made = {
+            each.label: each for each in refreshes.see_through(self._connection, owed, allowance.deadline, progress)
+        }
+        if changed and (news := [each for each in made.values() if each.check is Check.NEW_CONTENT]):
+            changed(news)
+        return [made.get(each.label, each) for each in results]
 
     def wait_deleted(
         self, kind: str, *names: str, timeout: float | None = WAIT_SECONDS, progress: waits.Progress | None = None

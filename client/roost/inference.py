@@ -58,7 +58,7 @@ class Inference:
             if replica.index in holders and replica.http_port:
                 peer, address = f"replica {server.name}/{replica.index}", HostPort(replica.host, replica.http_port)
                 try:
-                    return self._post(peer, address, f"{name}_{version.number}", request, timeout)
+                    return self._post(peer, address, f"{name}_{version.served_as}", request, timeout)
                 except Unavailable as error:
                     problem = error
         raise problem

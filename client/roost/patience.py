@@ -1,5 +1,6 @@
 """How long the client waits."""
 
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from roost.connection import Deadline, Method
@@ -10,8 +11,19 @@ WAIT_SECONDS = 300
 Patience: TypeAlias = float | Literal["auto"] | None
 
 
-def deadline_of(timeout: Patience) -> Deadline:
-    return Deadline(WAIT_SECONDS if timeout == "auto" else timeout)
+class Allowance:
+    """One timeout for all the steps of a change. It runs from the first step that uses it, so not during an upload."""
+
+    def __init__(self, timeout: Patience) -> None:
+        self._timeout = timeout
+
+    @cached_property
+    def deadline(self) -> Deadline:
+        return Deadline(WAIT_SECONDS if self._timeout == "auto" else self._timeout)
+
+    @property
+    def for_jobs(self) -> Deadline:
+        return Deadline(None) if self._timeout == "auto" else self.deadline
 
 
 def within(deadline: Deadline, method: Method[T]) -> Method[T]:

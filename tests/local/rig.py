@@ -12,7 +12,7 @@ from tests.support.processes import ROOST, RoostProcess
 from tests.support.waiting import until
 
 REPOSITORY = Path(__file__).parents[2]
-ANY_PORTS = ("--listen", "127.0.0.1:0", "--gateway", "127.0.0.1:0")
+ANY_PORTS = ("--listen", "127.0.0.1:0", "--gateway", "127.0.0.1:0", "--web", "127.0.0.1:0")
 
 
 class Up(RoostProcess):

@@ -93,11 +93,11 @@ def test_its_commands_and_health_checks_make_a_cluster_with_no_manual_step(servi
             container.await_health()
 
         scheduler = containers["scheduler"]
-        use, token = shell_blocks("docs/running.md", "Docker Compose")
-        commands = re.findall(r"docker compose exec (?:-T )?scheduler ([^)\n]*)", use + token)
-        _, reply, token = (scheduler.shell.run(scheduler.mapped(command)) for command in commands)
-        assert json.loads(reply)["outputs"][0]["data"] == [2, 4, 6]
-        assert token == (tmp_path / "state/token").read_text()
+        _, use = shell_blocks("docs/running.md", "Docker Compose")
+        in_scheduler = f"ROOST_STATE_DIR={scheduler.mapped('/state')} roost"
+        host = Terminal(REPOSITORY, scheduler.shell.env | {"ROOST_STATE_DIR": str(tmp_path / "no state")})
+        output = host.run(use.replace("docker compose exec -T scheduler roost", in_scheduler))
+        assert json.loads(output[output.index("{") :])["outputs"][0]["data"] == [2, 4, 6]
 
         containers["agent-1"].process.kill()
         until(lambda: not containers["agent-1"].is_healthy(), "a dead agent's check fails")

@@ -1,10 +1,12 @@
 """One `roost up`, from its welcome to its end, with the examples and the README run against it on the way."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
 
+import httpx
 import pytest
 
 import roost
@@ -33,6 +35,17 @@ def test_the_readmes_first_model_works_straight_after_the_welcome(terminal):
     assert start == "roost up\n"
     assert [deploy] == shell_blocks("examples/README.md", "A scikit-learn model")
     assert reply_in(terminal.run(deploy)) == [0]
+
+
+@pytest.mark.programs
+def test_the_readmes_curl_command_gets_a_prediction(up, terminal):
+    terminal.run(shell_blocks("README.md", "A first model")[1])
+    (command,) = shell_blocks("README.md", "From an application")
+    assert reply_in(terminal.run(command.replace("127.0.0.1:9000", up.exports["ROOST_GATEWAY"]))) == [0]
+
+
+def test_the_welcome_leads_to_the_web_page(up):
+    assert "Roost" in httpx.get(re.search(r"web page +(\S+),", up.output)[1], trust_env=False).text
 
 
 def test_the_agents_divide_the_memory_and_keep_their_logs_off_the_screen(up):

@@ -127,9 +127,7 @@ def refresh(
     from roost.cli import reports
 
     report = reports.Applications(client, [], will_wait=wait, notes=reports.REFRESH_NOTES)
-    results = client.refresh(*models, timeout=timeout, applied=report)
-    if wait:
-        client.wait(results, timeout=timeout, changed=report, progress=_show_progress)
+    client.refresh(*models, wait=wait, timeout=timeout, applied=report, progress=_show_progress)
 
 
 @commands.command(rich_help_panel="Deploy", epilog=examples("roost rollback iris --wait"))

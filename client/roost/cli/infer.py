@@ -38,7 +38,20 @@ def infer(
     timeout: Timeout = TIMEOUT,
 ) -> None:
     """Send a request to a model, and print its reply."""
-    output.show_json(client.infer(model, _read_json(request), timeout=timeout))
+    output.relay(_lines(client.infer(model, _read_json(request), timeout=timeout)))
+
+
+def _lines(reply: dict[str, object]) -> list[str]:
+    """JSON with a line for each field and each tensor, where indenting would give one to each number."""
+    import json
+
+    def shown(value: object) -> str:
+        if isinstance(value, list) and value:
+            return "[\n" + ",\n".join(f"    {json.dumps(each)}" for each in value) + "\n  ]"
+        return json.dumps(value)
+
+    fields = ",\n".join(f"  {json.dumps(key)}: {shown(value)}" for key, value in reply.items())
+    return ["{", *fields.splitlines(), "}"]
 
 
 def _read_json(argument: str) -> object:

@@ -10,6 +10,8 @@ from roost_common.addresses import DEFAULT_GATEWAY, DEFAULT_SCHEDULER, HostPort
 
 commands = typer.Typer()
 
+DEFAULT_WEB = HostPort("127.0.0.1", 9006)
+
 
 @commands.command(rich_help_panel="Start here")
 def demo() -> None:
@@ -33,6 +35,12 @@ def up(
     gateway: Annotated[
         str, typer.Option(envvar="ROOST_GATEWAY", metavar="ADDR", help="The gateway's address. Port 0 is any.")
     ] = DEFAULT_GATEWAY,
+    web: Annotated[
+        str | None,
+        typer.Option(
+            envvar="ROOST_WEB", metavar="ADDR", show_default=f"{DEFAULT_WEB}, if free", help="The web page's."
+        ),
+    ] = None,
     token: options.Token = None,
     plaintext: Annotated[
         bool,
@@ -41,8 +49,10 @@ def up(
 ) -> None:
     """Run a cluster on this machine: a scheduler, a gateway and agents with MLServers. It keeps its state."""
     from roost.local.cluster import Settings
+    from roost.local.preparation import if_free
     from roost.local.up import run
     from roost_common.tokens import default_state_dir
 
     folder = (state_dir or default_state_dir()).absolute()
-    run(Settings(folder, HostPort.parse(listen), HostPort.parse(gateway), replicas, token, plaintext), output.say)
+    page = HostPort.parse(web) if web else if_free(DEFAULT_WEB)
+    run(Settings(folder, HostPort.parse(listen), HostPort.parse(gateway), replicas, token, plaintext, page), output.say)

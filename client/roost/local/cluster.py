@@ -20,6 +20,7 @@ from roost_common.folders import claim
 from roost_common.tokens import find_token
 
 SERVER = "mlserver"  # What Seldon's manifests call it.
+ANY_PORT = HostPort("127.0.0.1", 0)
 
 _PATIENCE_SECONDS = 180
 _POLL_SECONDS = 0.05
@@ -34,6 +35,7 @@ class Settings:
     replicas: int = 2
     token: str | None = None
     plaintext: bool = False
+    web: HostPort = ANY_PORT
 
 
 @contextlib.contextmanager
@@ -45,8 +47,9 @@ def running(settings: Settings, say: Callable[[str], None]) -> Iterator["Cluster
     with claim(settings.state_dir, "state folder"):
         pass  # From here on, that claim is the scheduler's.
     with claim(settings.state_dir / "logs", "log folder"):
-        listen, gateway = preparation.free_addresses({"--listen": settings.listen, "--gateway": settings.gateway})
-        cluster = Cluster(replace(settings, listen=listen, gateway=gateway), preparation.install_mlserver(say))
+        wanted = {"--listen": settings.listen, "--gateway": settings.gateway, "--web": settings.web}
+        listen, gateway, web = preparation.free_addresses(wanted)
+        cluster = Cluster(replace(settings, listen=listen, gateway=gateway, web=web), preparation.install_mlserver(say))
         try:
             cluster.start()
             yield cluster
@@ -62,6 +65,7 @@ class Cluster:
     def __init__(self, settings: Settings, mlserver_python: Path) -> None:
         self.settings, self.mlserver_python = settings, mlserver_python
         self.scheduler, self.gateway = _as_called(settings.listen), _as_called(settings.gateway)
+        self.web = _as_called(settings.web)
         self.logs = settings.state_dir / "logs"
         self.shares = shares.of_this_machine(settings.replicas)
         self.members: list[Member] = []
@@ -83,9 +87,9 @@ class Cluster:
         return inherited | self.variables | ({"ROOST_TOKEN": self.settings.token} if self.settings.token else {})
 
     def start(self) -> None:
-        settings = self.settings
-        self._add("scheduler", "scheduler", f"--listen={settings.listen}", *["--plaintext"] * settings.plaintext)
-        self._add("gateway", "gateway", f"--listen={settings.gateway}")
+        settings, plaintext = self.settings, ["--plaintext"] * self.settings.plaintext
+        self._add("scheduler", "scheduler", f"--listen={settings.listen}", f"--web={settings.web}", *plaintext)
+        self._add("gateway", "gateway", f"--listen={settings.gateway}", *plaintext)
         for index, share in enumerate(self.shares):
             flags = [f"--server={SERVER}", f"--replica={index}", "--run-jobs", "--image=*", *share.flags]
             self.agents.append(self._add(f"agent-{index}", "agent", *flags))

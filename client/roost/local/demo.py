@@ -9,13 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from roost.local.cluster import SERVER, Cluster, Settings, running
+from roost.local.cluster import ANY_PORT, SERVER, Cluster, Settings, running
 from roost.local.stage import Stage
 from roost.statuses import ModelState
-from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 
-_ANY_PORT = HostPort("127.0.0.1", 0)
 _EXIT_SECONDS = 10
 
 _SPECIES = ("setosa", "versicolor", "virginica")
@@ -43,7 +41,7 @@ def run() -> None:
         stage = Stage(folder)
         stage.step("Start a scheduler, a gateway and two agents, each with an MLServer")
         stage.prompt("roost up")
-        with running(Settings(folder / "state", _ANY_PORT, _ANY_PORT), stage.say) as cluster:
+        with running(Settings(folder / "state", ANY_PORT, ANY_PORT), stage.say) as cluster:
             tour = _Tour(cluster, stage, folder)
             tour.give()
     _require_ended(tour.processes)

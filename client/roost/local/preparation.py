@@ -37,6 +37,14 @@ def free_addresses(wanted: dict[str, HostPort]) -> list[HostPort]:
     return found
 
 
+def if_free(address: HostPort) -> HostPort:
+    """Or else any port of that host."""
+    try:
+        return free_addresses({"": address})[0]
+    except RoostError:
+        return address._replace(port=0)
+
+
 def install_mlserver(say: Callable[[str], None]) -> Path:
     """MLServer's Python. On the first run this takes a while, and says so."""
     from roost_agent.backends.mlserver.environment import mlserver_python

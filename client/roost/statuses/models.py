@@ -44,6 +44,7 @@ class Copy:
 @dataclass(frozen=True, slots=True)
 class Version:
     number: int
+    served_as: int  # The number by which its servers know it.
     state: ModelState
     reason: str
     server: str
@@ -58,6 +59,7 @@ class Version:
     def of(cls, message: pb.ModelVersionStatus) -> Self:
         return cls(
             number=message.version,
+            served_as=message.servedAs or message.version,
             state=_MODEL_STATES.get(message.state.state, ModelState.UNKNOWN),
             reason=message.state.reason,
             server=message.serverName,
