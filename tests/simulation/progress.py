@@ -87,7 +87,7 @@ def _check_settled(world):
         assert gateway.table == state.routing.table
     for job, (_, demands) in state.jobs.queue.shapes.items():
         assert job_status.reason_for(state, job), f"job {job.name} waits, and gives no reason"
-        if state.jobs.queue.holder in (None, job):
+        if state.jobs.queue.holders[:1] in ([], [job]):
             places = sum(_workers_that_fit(replica, demands[0]) for replica in state.fleet.replicas.values())
             assert places < len(demands), f"job {job.name} waits, and there is room for it"
     for job in state.jobs.by_name.values():
@@ -105,7 +105,7 @@ def _check_does_not_fit(state, model, version):
             could = sum(each in staying or _copy_fits(each, version, may_evict) for each in server.replicas.values())
             could = min(could, version.wanted)
             is_of_use = could >= version.minimum or (version is model.live and not may_evict)
-            has_failed = any(copy.failures for copy in version.copies)
+            has_failed = version.setbacks > 0
             assert not (could > have and is_of_use and not (may_evict and has_failed)), (
                 f"{model.name} {version.number} has {have} copies, and {server.name} could hold {could}"
             )

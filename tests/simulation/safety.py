@@ -197,6 +197,8 @@ def _check_replacements_came_first(state, before, outcome):
         if note := displaced.get(model.name):
             _check_eviction(model, note)
         elif not version.retired:
+            if version.concession and version.wanted < min(loaded, version.count):
+                assert loaded - version.wanted <= len(model.newest.loaded), f"{model.name} gave up too many copies"
             assert len(version.loaded) >= min(loaded, version.wanted), f"{model.name} lost a copy with no replacement"
         elif was_live and loaded and model.newest.wanted and version.wanted != version.count > 0:
             replacement = model.newest

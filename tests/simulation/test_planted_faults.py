@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from roost_scheduler.core.jobs import runs, workers
-from roost_scheduler.core.models import catalog, copies, reports, rollout, scaling, staffing
+from roost_scheduler.core.models import catalog, copies, handover, reports, rollout, scaling, staffing
 from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.servers import pools, replicas
 from roost_scheduler.core.traffic import gateways
@@ -37,7 +37,7 @@ FAULTS = {
     ),
     "a caller is answered before the model is stored": (rollout.store_unreconciled, "_store(state, model)", "pass"),
     "the old version goes before the new one serves": (
-        rollout._is_ready_for_traffic,
+        handover.advance,
         "live is None or not live.wanted",
         "True",
     ),

@@ -1,8 +1,10 @@
 """Takes room away from a copy or a worker, and leaves word of who wanted it."""
 
+from collections.abc import Iterable
+
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.jobs import workers
-from roost_scheduler.core.jobs.objects import Seat
+from roost_scheduler.core.jobs.objects import Job, Seat
 from roost_scheduler.core.models import copies, scaling
 from roost_scheduler.core.models.objects import WANTED, Copy
 from roost_scheduler.core.servers.objects import Occupant
@@ -12,13 +14,24 @@ from roost_scheduler.core.traffic import routing
 REASONS = EVICTED, PAGED_OUT, PREEMPTED = "Evicted", "PagedOut", "Preempted"
 
 
-def displace(state: State, victim: Occupant, by: str) -> None:
-    if isinstance(victim, Copy):
-        _displace_copy(state, victim, by)
-    elif isinstance(victim, Seat) and victim.is_displaceable and (job := victim.worker.job):
+def displace(state: State, victims: Iterable[Occupant], by: str) -> None:
+    for victim in victims:
+        if isinstance(victim, Copy):
+            _displace_copy(state, victim, by)
+        elif isinstance(victim, Seat) and victim.is_displaceable and victim.worker.job:
+            _preempt(state, victim.worker.job, victim, by)
+
+
+def _preempt(state: State, job: Job, seat: Seat, by: str) -> None:
+    message = f"preempted on {seat.replica.id} by {by}"
+    if seat.is_spare:
+        message = f"the workers from rank {seat.worker.rank} on were {message}"
+        while len(job.gang) > seat.worker.rank:
+            workers.dismiss_last(state, job)
+    else:
         workers.dismiss(state, job)
-        job.run.interruption = f"preempted on {victim.replica.id} by {by}"
-        state.note(Kind.JOB, job.name, PREEMPTED, job.run.interruption, warning=True)
+        job.run.interruption = message
+    state.note(Kind.JOB, job.name, PREEMPTED, message, warning=True)
 
 
 def _displace_copy(state: State, copy: Copy, by: str) -> None:

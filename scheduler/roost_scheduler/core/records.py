@@ -43,6 +43,7 @@ class VersionRecord(Struct, frozen=True, gc=False, omit_defaults=True):
     content: Content | None = None
     learned: tuple[str, ...] = ()
     remark: str = ""
+    setbacks: int = 0
 
 
 class ModelRecord(_Record, frozen=True):

@@ -1,4 +1,4 @@
-"""Dry runs. A request is played out on a second core in the same position, with agents that never fail."""
+"""Dry runs. A request is played out on a second core in the same position, with agents that answer at once."""
 
 from typing import NamedTuple
 
@@ -18,13 +18,12 @@ from roost_scheduler.core.events import (
 )
 from roost_scheduler.core.jobs import status as job_status
 from roost_scheduler.core.jobs import storage
-from roost_scheduler.core.jobs.objects import RESERVED as UNSTARTED
 from roost_scheduler.core.machine import Core
 from roost_scheduler.core.models import status as model_status
 from roost_scheduler.core.models.objects import LOADED, LOADING, ModelState
 from roost_scheduler.core.models.rollout import record_of
-from roost_scheduler.core.outcome import Applied, Note, Outcome, Start
-from roost_scheduler.core.records import CordonRecord, ExperimentRecord, Record, ReplicaRecord, ServerRecord
+from roost_scheduler.core.outcome import Applied, Note, Order, Outcome, Start
+from roost_scheduler.core.records import CordonRecord, ExperimentRecord, Record, ReplicaRecord, ServerRecord, Stage
 from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 
@@ -88,7 +87,7 @@ def _hello(replica: Replica) -> Hello:
             WorkerReport(worker_id, WorkerCondition.RUNNING, master_port=1), seat.worker.group, seat.worker.gpus
         )
         for worker_id, seat in replica.seats.items()
-        if seat.worker.stage is not UNSTARTED
+        if seat.worker.stage is not Stage.RESERVED
     )
     return Hello(replica.id, replica.session, replica.profile, holdings, workers)
 
@@ -109,15 +108,7 @@ def _obey(core: Core, outcome: Outcome) -> bool:
     if not (outcome.orders or outcome.worker_orders):
         return False
     for replica in list(core.state.fleet.replicas.values()):
-        reports = tuple(
-            Report(
-                order.definition.name,
-                order.version,
-                order.ticket,
-                Condition.LOADED if order.load else Condition.UNLOADED,
-            )
-            for order in outcome.orders.get(replica.session, ())
-        )
+        reports = tuple(_answer(core.state, order) for order in outcome.orders.get(replica.session, ()))
         workers = tuple(
             WorkerReport(
                 order.worker,
@@ -128,6 +119,15 @@ def _obey(core: Core, outcome: Outcome) -> bool:
         )
         core.handle(Reported(replica.id, replica.session, reports, workers), core.state.now)
     return True
+
+
+def _answer(state: State, order: Order) -> Report:
+    """A version that has been failing is taken to go on failing."""
+    key = (order.definition.name, order.version)
+    model = state.models.get(order.definition.name)
+    if order.load and model and any(each.setbacks and each.key == key for each in model.versions):
+        return Report(*key, order.ticket, Condition.FAILED, "its last load failed")
+    return Report(*key, order.ticket, Condition.LOADED if order.load else Condition.UNLOADED)
 
 
 def _forecast(state: State, applied: Applied) -> Forecast:

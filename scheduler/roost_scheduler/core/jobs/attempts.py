@@ -10,6 +10,7 @@ from roost_scheduler.core.state import State
 from roost_scheduler.core.timers import backoff
 
 RESTART_CAP = 60
+REPLICAS_AVOIDED = 8
 FIRST_SIGNAL_CODE = 128
 
 
@@ -76,7 +77,10 @@ def _conclude(state: State, job: Job) -> None:
             finish(state, job, JobState.FAILED, f"{cause}; that makes {limit}")
             return
     workers.dismiss(state, job)
-    run.interruption, run.restart_at = cause, state.now + backoff(run.attempt, RESTART_CAP)
+    if worker and worker.ending is Ending.LOST:
+        run.lost_on = (worker.replica, *run.lost_on[:REPLICAS_AVOIDED])
+    run.restarts += 1
+    run.interruption, run.restart_at = cause, state.now + backoff(run.restarts, RESTART_CAP)
     state.note(Kind.JOB, job.name, "AttemptEnded", f"attempt {run.attempt}: {cause}", warning=True)
 
 
@@ -86,7 +90,8 @@ def _give_up_room(state: State, job: Job) -> None:
     if elastic and len(job.gang) > elastic.min_workers:
         workers.dismiss_last(state, job)
     else:
-        job.run.attempt -= job.gang[0].stage is RESERVED  # One that never started does not count.
+        if job.gang[0].stage is RESERVED:  # An attempt that never started does not count.
+            job.run.attempt -= 1
         workers.dismiss(state, job)
 
 

@@ -69,10 +69,11 @@ def _amend(state: State, job: Job, definition: JobDefinition) -> None:
     run, was_suspended = job.run, job.definition.suspend
     job.definition = definition
     if definition.suspend and not was_suspended and not run.result:
-        workers.dismiss(state, job)
-        run.count, run.planner, run.interruption, run.restart_at = _starting_count(definition), None, "", 0
+        if not run.halting:  # A failure that has already happened still counts.
+            workers.dismiss(state, job)
     elif was_suspended and not definition.suspend and not run.result:
-        run.started_at = state.now
+        run.started_at, run.interruption, run.restarts, run.restart_at = state.now, "", 0, 0
+        run.count, run.planner = _starting_count(definition), None
         state.note(Kind.JOB, job.name, "Resumed", "its deadline, if it has one, starts again")
     for worker in job.gang:
         workers.rebook(state, worker)

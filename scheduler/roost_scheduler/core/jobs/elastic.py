@@ -15,9 +15,9 @@ def scale(state: State, job: Job, elastic: Elastic) -> None:
     if any(worker.stage is ENDED for worker in job.gang):  # The work is running out: the job is winding down.
         run.count = len(job.gang)
         return
-    reported = [worker.reported_at for worker in job.gang if worker.reported_at is not None]
-    if state.now not in reported:
+    if not run.has_new_levels:
         return
+    run.has_new_levels = False
     fresh = [
         each for each in job.gang if each.reported_at is not None and state.now - each.reported_at <= FRESH_SECONDS
     ]

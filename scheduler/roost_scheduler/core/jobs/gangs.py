@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from roost_scheduler.core.definitions import RestartPolicy
 from roost_scheduler.core.jobs.objects import Job, Seat
 from roost_scheduler.core.placement import eviction, ledger
 from roost_scheduler.core.placement.filters import refuse
@@ -38,33 +39,32 @@ def plan(demands: tuple[Demand, ...], rooms: Mapping[Replica, Room]) -> Plan:
 def plan_by_force(job: Job, power: int, demands: tuple[Demand, ...], rooms: Mapping[Replica, Room]) -> Plan:
     """The same, where what is less important may be made to give way."""
     yielding = {replica for replica in rooms if replica.memory_below(power)}
-    soon = {
-        replica: ledger.room_soon(replica, room) if replica in yielding else room for replica, room in rooms.items()
-    }
-    draft = _fill(demands, soon, tightly=True)
+    if not yielding:
+        return Plan({}, [], dict(rooms), demands[0])
+    soon = {each: ledger.room_soon(each, room) if each in yielding else room for each, room in rooms.items()}
 
     def worth(occupant: Occupant) -> float | None:
         is_own = isinstance(occupant, Seat) and occupant.worker.job is job
-        return None if is_own or occupant.standing >= power or occupant in draft.victims else occupant.standing
+        return None if is_own or occupant.standing >= power else occupant.standing
 
+    sketch = eviction.Sketch(soon, worth)
+    spots: dict[int, Spot] = {}
     for position in _largest_first(demands):
-        if position in draft.spots:
-            continue
         demand = demands[position]
-        options = (eviction.clear(each, room, demand, worth) for each, room in draft.rooms.items() if each in yielding)
-        if not (clearings := eviction.least_harmful(options)):
-            return draft._replace(unmet=demand)
-        draft.victims.extend(clearings[0].victims)
-        _take(draft, position, demand, clearings[0].replica, clearings[0].room)
-    return draft._replace(unmet=None)
+        if not (options := sketch.options(demand, rooms)):
+            return Plan(spots, [], sketch.rooms, demand)
+        chosen = min(options, key=lambda clearing: (clearing.harm, clearing.room.memory))
+        spots[position] = Spot(chosen.replica, sketch.take(chosen, demand))
+    return Plan(spots, list(sketch.victims), sketch.rooms)
 
 
 def without_workers(rooms: Mapping[Replica, Room]) -> dict[Replica, Room]:
-    """The room that there will be once the jobs that run now have ended."""
+    """The room that there will be once the jobs that run now have ended. One that always restarts never does."""
     emptied = dict(rooms)
     for replica in rooms:
         for seat in replica.seats.values():
-            emptied[replica] = emptied[replica].plus(seat.booking)
+            if seat.is_going or seat.worker.group.restart_policy is not RestartPolicy.ALWAYS:
+                emptied[replica] = emptied[replica].plus(seat.booking)
     return emptied
 
 
@@ -85,14 +85,10 @@ def _fill(demands: tuple[Demand, ...], rooms: Mapping[Replica, Room], *, tightly
         if (chosen := min(fitting, key=preference, default=None)) is None:
             return draft._replace(unmet=demand)
         taken[chosen] += 1
-        _take(draft, position, demand, chosen, draft.rooms[chosen])
+        booking = booking_in(draft.rooms[chosen], demand, chosen.profile)
+        draft.spots[position] = Spot(chosen, booking)
+        draft.rooms[chosen] = draft.rooms[chosen].less(booking)
     return draft
-
-
-def _take(draft: Plan, position: int, demand: Demand, replica: Replica, room: Room) -> None:
-    booking = booking_in(room, demand, replica.profile)
-    draft.spots[position] = Spot(replica, booking)
-    draft.rooms[replica] = room.less(booking)
 
 
 def _largest_first(demands: tuple[Demand, ...]) -> list[int]:

@@ -53,8 +53,20 @@ class Seat(Occupant):
 
     @property
     def is_displaceable(self) -> bool:
-        job = self.worker.job
-        return job is not None and not self.is_going and job.run.result is None and self.worker in job.gang
+        job, rank = self.worker.job, self.worker.rank
+        return job is not None and not (self.is_going or job.run.result) and job.gang[rank : rank + 1] == [self.worker]
+
+    @property
+    def is_spare(self) -> bool:
+        elastic = self.worker.job.definition.elastic if self.worker.job else None
+        return elastic is not None and self.worker.rank >= elastic.min_workers
+
+    @property
+    def fellows(self) -> list[Occupant]:
+        """A gang goes whole. An elastic one shrinks from its last rank, down to its minimum."""
+        gang = self.worker.job.gang if self.worker.job else [self.worker]
+        going = gang[self.worker.rank :] if self.is_spare else gang
+        return [worker.seat for worker in going if worker.seat and not worker.seat.is_going]
 
 
 @dataclass(slots=True, eq=False)
@@ -67,7 +79,9 @@ class Run:
     count: int
     attempt: int = 0
     failures: int = 0
+    restarts: int = 0  # For the backoff: attempts that have ended by themselves.
     restart_at: float = 0
+    lost_on: tuple[ReplicaId, ...] = ()  # Other replicas are tried first.
     interruption: str = ""  # Why the last attempt ended.
     halting: bool = False  # A worker has failed, and the others are being stopped.
     master: tuple[str, int] | None = None
@@ -75,6 +89,7 @@ class Run:
     verdict: str = ""
     finished_at: float = 0
     planner: Planner | None = None
+    has_new_levels: bool = False
     observed_at: float = 0
     watched_since: float = 0  # Since when every worker has been reporting its queue.
 
@@ -99,7 +114,7 @@ class Job:
 
     @property
     def latest_workers(self) -> list[Worker]:
-        return self.gang or self.former
+        return self.gang or (self.former if self.run.attempt else [])
 
     @property
     def is_active(self) -> bool:
@@ -116,7 +131,8 @@ class JobQueue:
 
     lines: dict[Shape, list[Job]] = field(default_factory=dict)
     shapes: dict[Job, Shape] = field(default_factory=dict)
-    holder: Job | None = None  # Room that comes free is being saved up for it.
+    returning: dict[Job, Shape] = field(default_factory=dict)  # Between two attempts. They keep their turn.
+    holders: list[Job] = field(default_factory=list)  # Room that comes free is being saved up for them.
     stale: bool = False
 
 

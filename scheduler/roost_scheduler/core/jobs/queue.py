@@ -7,22 +7,26 @@ from roost_scheduler.core.definitions import Kind, WorkerGroup, Workshop
 from roost_scheduler.core.displacement import displace
 from roost_scheduler.core.jobs import gangs, workers
 from roost_scheduler.core.jobs.objects import Job, Shape, Worker
-from roost_scheduler.core.placement.resources import Room, worker_demand
-from roost_scheduler.core.servers.objects import Replica, power_of
+from roost_scheduler.core.placement.resources import Demand, Room, worker_demand
+from roost_scheduler.core.servers.objects import Replica, power_of, standing_of
 from roost_scheduler.core.state import State
 
 
+def first_groups(job: Job) -> list[WorkerGroup]:
+    """A group for each rank that an attempt starts with. An elastic job starts at its minimum."""
+    groups, elastic = job.definition.groups, job.definition.elastic
+    return [groups[0]] * elastic.min_workers if elastic else [group for group in groups for _ in range(group.count)]
+
+
 def missing_groups(job: Job) -> list[WorkerGroup]:
-    """A group for each rank that has no worker. An elastic job starts at its minimum and grows one by one."""
-    groups = job.definition.groups
-    if (elastic := job.definition.elastic) is None:
-        return [] if job.gang else [group for group in groups for _ in range(group.count)]
-    return [groups[0]] * (min(1, job.run.count - len(job.gang)) if job.gang else elastic.min_workers)
+    """An elastic job grows one worker at a time."""
+    if not job.gang:
+        return first_groups(job)
+    return [job.definition.groups[0]] if len(job.gang) < job.run.count else []
 
 
 def join(state: State, job: Job) -> None:
-    queue = state.jobs.queue
-    shape = (power_of(job.definition.priority), tuple(map(worker_demand, missing_groups(job))))
+    queue, shape = state.jobs.queue, _shape(job, missing_groups(job))
     if queue.shapes.get(job) != shape:
         leave(state, job)
         queue.shapes[job] = shape
@@ -30,70 +34,82 @@ def join(state: State, job: Job) -> None:
         queue.stale = True
 
 
+def keep_turn(state: State, job: Job) -> None:
+    """Between two attempts, younger jobs do not get the room that it is about to need again."""
+    queue, shape = state.jobs.queue, _shape(job, first_groups(job))
+    if queue.returning.get(job) != shape:
+        leave(state, job)
+        queue.returning[job] = shape
+
+
 def leave(state: State, job: Job) -> None:
     queue = state.jobs.queue
+    queue.returning.pop(job, None)
     if shape := queue.shapes.pop(job, None):
         queue.lines[shape].remove(job)
         if not queue.lines[shape]:
             del queue.lines[shape]
-        if queue.holder is job:
-            queue.holder, queue.stale = None, True
+    if job in queue.holders:
+        queue.holders.remove(job)
+        queue.stale = True
 
 
 def serve(state: State) -> None:
     queue = state.jobs.queue
-    queue.stale, queue.holder = False, None
+    queue.stale, queue.holders = False, []
     saved: list[gangs.Spot] = []
-    heads = [_head(state, shape) for shape in queue.lines]
-    heapq.heapify(heads)
-    while heads:
-        *_, job, shape = heapq.heappop(heads)
-        rooms = gangs.rooms_for(state.fleet, shape[1])
-        if _try(state, job, shape, _less_saved(rooms, saved)):
-            if shape in queue.lines:
-                heapq.heappush(heads, _head(state, shape))
-        # Otherwise a stream of small jobs would take each bit of room before there was enough for a large one.
-        elif (
-            not queue.holder
-            and not job.gang
-            and not (later := gangs.plan(shape[1], gangs.without_workers(rooms))).unmet
-        ):
-            queue.holder, saved = job, list(later.spots.values())
-            state.outcome.jobs[job.name] = job
+    turns = [_turn(line[0], shape) for shape, line in queue.lines.items()]
+    turns += [_turn(job, shape) for job, shape in queue.returning.items()]
+    heapq.heapify(turns)
+    while turns:
+        *_, job, shape = heapq.heappop(turns)
+        rooms = _less_saved(gangs.rooms_for(state.fleet, shape[1]), saved)
+        if job in state.jobs.stale:  # It was preempted a moment ago, and has yet to say what it wants now.
+            queue.stale = True
+        elif job in queue.shapes and _try(state, job, shape[1], rooms):
+            if line := queue.lines.get(shape):
+                heapq.heappush(turns, _turn(line[0], shape))
+        elif job in queue.returning or not job.gang:
+            saved += _save_room(state, job, shape[1], rooms)
 
 
-def _head(state: State, shape: Shape) -> tuple[int, int, Job, Shape]:
-    job = state.jobs.queue.lines[shape][0]
+def _save_room(state: State, job: Job, demands: tuple[Demand, ...], rooms: dict[Replica, Room]) -> list[gangs.Spot]:
+    """Otherwise a stream of small jobs would take each bit of room before there was enough for a large one."""
+    plan = gangs.plan(demands, rooms) if job in state.jobs.queue.returning else None
+    if (plan is None or plan.unmet) and (plan := gangs.plan(demands, gangs.without_workers(rooms))).unmet:
+        return []
+    state.jobs.queue.holders.append(job)
+    return list(plan.spots.values())
+
+
+def _shape(job: Job, groups: list[WorkerGroup]) -> Shape:
+    return power_of(job.definition.priority), tuple(map(worker_demand, groups))
+
+
+def _turn(job: Job, shape: Shape) -> tuple[int, int, Job, Shape]:
     return -shape[0], job.run.serial, job, shape
 
 
 def _less_saved(rooms: dict[Replica, Room], saved: list[gangs.Spot]) -> dict[Replica, Room]:
-    rooms = dict(rooms)
     for replica, booking in saved:
         if replica in rooms:
             rooms[replica] = rooms[replica].less(booking)
     return rooms
 
 
-def _try(state: State, job: Job, shape: Shape, rooms: dict[Replica, Room]) -> bool:
-    if job in state.jobs.stale:  # It was preempted a moment ago, and no longer wants what it queued for.
-        leave(state, job)
-        return True
-    _, demands = shape
-    plan = gangs.plan(demands, rooms)
-    # As with models, only what must run may page others out.
-    if (
-        plan.unmet
-        and (
-            plan := gangs.plan_by_force(
-                job, power_of(job.definition.priority, may_page_out=not job.gang), demands, rooms
-            )
-        ).unmet
-    ):
+def _try(state: State, job: Job, demands: tuple[Demand, ...], rooms: dict[Replica, Room]) -> bool:
+    priority, lost_on = job.definition.priority, job.run.lost_on
+    plan = gangs.plan(demands, {replica: room for replica, room in rooms.items() if replica.id not in lost_on})
+    if plan.unmet and lost_on:
+        plan = gangs.plan(demands, rooms)
+    if plan.unmet:
+        # An elastic job's extra workers stand no higher than a model that may sleep, and so page none out.
+        power = standing_of(priority, may_be_paged_out=True) if job.gang else power_of(priority)
+        plan = gangs.plan_by_force(job, power, demands, rooms)
+    if plan.unmet:
         return False
     _hire(state, job, plan)
-    for victim in plan.victims:
-        displace(state, victim, f"job {job.name} (priority {job.definition.priority})")
+    displace(state, plan.victims, f"job {job.name} (priority {priority})")
     return True
 
 

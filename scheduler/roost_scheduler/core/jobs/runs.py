@@ -24,6 +24,8 @@ def settle(state: State) -> None:
 
 def _reconcile(state: State, job: Job) -> None:
     deadlines: list[float] = []
+    if job.gang and (job.is_active or job.run.halting):
+        attempts.judge(state, job)
     if job.is_active:
         _advance(state, job, deadlines)
     if not job.is_active:
@@ -46,9 +48,9 @@ def _reconcile(state: State, job: Job) -> None:
 
 def _advance(state: State, job: Job, deadlines: list[float]) -> None:
     run, definition = job.run, job.definition
-    if job.gang:
-        attempts.judge(state, job)
-    if job.is_active and (seconds := definition.deadline_seconds) is not None:
+    if not run.attempt:  # Any workers that it has are an earlier run's.
+        workers.purge_ended(state, job)
+    if (seconds := definition.deadline_seconds) is not None:
         if state.now >= run.started_at + seconds:
             attempts.finish(state, job, JobState.FAILED, f"it was still active at its deadline of {seconds} s")
         else:
@@ -63,8 +65,15 @@ def _advance(state: State, job: Job, deadlines: list[float]) -> None:
         deadlines.append(state.now + ROOM_CHECK_SECONDS)
     if state.now < run.restart_at:
         deadlines.append(run.restart_at)
+    _queue_up(state, job)
+
+
+def _queue_up(state: State, job: Job) -> None:
+    run = job.run
     if _is_ready_for_workers(state, job):
         queue.join(state, job)
+    elif (run.halting or not job.gang) and run.attempt and not any(worker.lapses_at for worker in job.workers):
+        queue.keep_turn(state, job)
     else:
         queue.leave(state, job)
 
@@ -89,10 +98,10 @@ def _wind_down(state: State, job: Job, deadlines: list[float]) -> None:
         elif ttl is not None and not any(worker.seat for worker in job.gang):
             job.deleted = True
             state.note(Kind.JOB, job.name, "Expired", f"{ttl} s after it ended")
-    if job.gang and (job.deleted or not run.result or definition.cleanup is Cleanup.PURGE):
+    if job.gang and not run.halting and (job.deleted or not run.result or definition.cleanup is Cleanup.PURGE):
         workers.dismiss(state, job)
     if job.deleted or (run.result and definition.cleanup is Cleanup.PURGE):
-        workers.purge_ended(state, job, job.former)
+        workers.purge_ended(state, job)
 
 
 def _stop_stragglers(state: State, job: Job, deadlines: list[float]) -> None:

@@ -78,9 +78,9 @@ def _wait(state: State, job: Job) -> str:
 
 def _why_unplaced(state: State, job: Job, demands: tuple[Demand, ...]) -> str:
     rooms = gangs.rooms_for(state.fleet, demands)
-    plan, holder = gangs.plan(demands, rooms), state.jobs.queue.holder
+    plan = gangs.plan(demands, rooms)
     if (unmet := plan.unmet) is None:
-        if holder and holder is not job:
+        if holder := next((each for each in state.jobs.queue.holders if each is not job), None):
             return f"room is being saved up for job {holder.name}, which is ahead of it"
         return "waiting its turn to be placed"
     never = gangs.plan(demands, {replica: whole(replica.profile) for replica in rooms}).unmet

@@ -58,7 +58,7 @@ def stop(state: State, worker: Worker) -> None:
 def dismiss(state: State, job: Job) -> None:
     """Ends the attempt, whatever its workers have to say. Only its logs are kept, in place of the last one's."""
     if job.gang:
-        purge_ended(state, job, job.former)
+        purge_ended(state, job)
         for worker in job.gang:
             stop(state, worker)
         job.former += job.gang
@@ -69,18 +69,18 @@ def dismiss(state: State, job: Job) -> None:
 
 def dismiss_last(state: State, job: Job) -> None:
     """Shrinks an elastic gang. Its last worker is the newest, so one that has not started yet goes first."""
-    purge_ended(state, job, job.former)
+    purge_ended(state, job)
     job.former.append(worker := job.gang.pop())
     stop(state, worker)
+    state.jobs.stale[job] = None
 
 
-def purge_ended(state: State, job: Job, among: Iterable[Worker]) -> None:
-    gone = [worker for worker in among if worker.stage is ENDED]
-    for worker in gone:
+def purge_ended(state: State, job: Job) -> None:
+    for worker in [worker for worker in job.former if worker.stage is ENDED]:
         _forget(state, worker)
         if replica := state.fleet.replicas.get(worker.replica):
             state.outcome.worker_orders[replica.session].append(Purge(worker.id))
-    job.former = [worker for worker in job.former if worker not in gone]
+    job.former = [worker for worker in job.former if worker.stage is not ENDED]
 
 
 def end(state: State, worker: Worker, ending: Ending, error: str = "") -> None:
@@ -112,7 +112,7 @@ def on_report(state: State, replica: Replica, report: WorkerReport) -> None:
     elif (job := worker.job) and worker.stage is not STOPPING:
         worker.stage = RUNNING
         if report.queue is not None:
-            worker.queue, worker.reported_at = report.queue, state.now
+            worker.queue, worker.reported_at, job.run.has_new_levels = report.queue, state.now, True
         state.jobs.stale[job] = None
 
 

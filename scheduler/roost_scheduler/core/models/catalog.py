@@ -75,14 +75,12 @@ def scale(state: State, name: str, replicas: int) -> Applied:
     deployment = replace(definition.deployment, replicas=replicas)
     if problem := deployment.bounds_problem():
         raise Invalid(f"{name}: {problem}")
-    applied = apply(state, replace(definition, deployment=deployment))
-    if not deployment.autoscaling or all(each.count == replicas for each in model.versions if not each.retired):
-        return applied
-    for version in model.versions:  # The planner had moved the count.
-        version.count = replicas
-    scaling.restart_review(state, model)
+    if not deployment.autoscaling:
+        return apply(state, replace(definition, deployment=deployment))
+    # Only the planner's count is set, so that the manifest still reads as unchanged and does not undo this.
+    scaling.set_count(state, model, replicas, "Scaled", f"to {replicas}, by request")
     edited(state, model)
-    return applied._replace(change=Change.CHANGED)
+    return Applied(Kind.MODEL, name, Change.CHANGED, model.number)
 
 
 def roll_back(state: State, name: str) -> Applied:
@@ -156,6 +154,8 @@ def _supersede(state: State, model: Model) -> None:
         rollout.make_live(state, model, newest)
     else:
         rollout.retire_version(state, newest)
+        if model.live:
+            model.live.concession = None
 
 
 def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
@@ -168,7 +168,7 @@ def _redeploy(state: State, model: Model, definition: ModelDefinition) -> None:
         before = live.count
         _redefine(state, live, replace(live.definition, deployment=definition.deployment))
         live.count = live.count or min(before, newest.count)
-        if not before and not newest.retry_at:  # It was not serving, and there is no reason yet to fall back on it.
+        if not before and not newest.setbacks:  # It was not serving, and there is no reason yet to fall back on it.
             live.count = 0
     scaling.restart_review(state, model)
     if definition.deployment.canary is None:

@@ -25,7 +25,7 @@ def refresh(state: State, finding: Finding) -> Applied:
     if not version.content:
         version.learned = ()
         copies.rebook(state, version)
-    version.retry_at = 0
+    version.retry_at = version.setbacks = 0
     catalog.edited(state, model)
     return Applied(Kind.MODEL, name, Change.UNCHANGED, model.number)
 

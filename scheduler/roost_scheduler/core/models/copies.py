@@ -23,14 +23,18 @@ from roost_scheduler.core.timers import backoff
 
 LOAD_PATIENCE = 600
 RETRY_CAP = 30
+MOST_SETBACKS = 7  # Each is a write to the store, and more would change nothing.
 REQUEST_PATIENCE = 30
 ROOM_CHECK_SECONDS = 5
 
 
-def place(state: State, version: Version, replica: Replica, room: Room) -> Copy:
+def place(state: State, version: Version, replica: Replica, room: Room, at_least: int = 0) -> Copy:
     """Books a copy in `room`, which the replica has or will have. The load starts when the room is really there."""
     copy = replica.copies.get(version.key) or add(state, version, replica)
-    ledger.book(state, copy, booking_in(room, version.demand, replica.profile), version.standing)
+    booking = booking_in(room, version.demand, replica.profile)
+    if at_least > booking.memory:
+        booking = booking._replace(memory=at_least)
+    ledger.book(state, copy, booking, version.standing)
     copy.sheltered, copy.successor = version.pageable, None
     if replica.room.covers(copy.booking):
         load(state, copy)
@@ -135,6 +139,7 @@ def count_failure(state: State, copy: Copy, error: str, details: str = "") -> No
         message = f"version {version.number} on {copy.replica.id}: {error}"
         state.note(Kind.MODEL, version.name, "LoadFailed", message, warning=True)
     copy.failures += 1
+    version.setbacks = min(version.setbacks + 1, MOST_SETBACKS)
     copy.error, copy.details = error, details
     version.retry_at = state.now + backoff(copy.failures, RETRY_CAP)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from roost_scheduler.core.definitions import Content, ModelDefinition, ReplicaId, Spec
 from roost_scheduler.core.placement.resources import Demand
@@ -77,6 +78,10 @@ class Copy(Occupant):
         return self.phase in WANTED and not self.sheltered
 
     @property
+    def is_spare(self) -> bool:
+        return sum(copy.phase in WANTED for copy in self.version.copies) > self.version.minimum
+
+    @property
     def last_used(self) -> float:
         return self.version.used_at if self.version.pageable else 0
 
@@ -97,6 +102,13 @@ class Trial:
     new: Tally = field(default_factory=Tally)
     old: Tally = field(default_factory=Tally)
     rejection: str = ""
+
+
+class Concession(NamedTuple):
+    """How many of its copies a live version has given up to its successor, and how many it keeps."""
+
+    given: int
+    kept: int
 
 
 @dataclass(slots=True, eq=False)
@@ -120,7 +132,9 @@ class Version:
     short: bool = False  # Its minimum could not be placed, not counting retries of loads that failed.
     displaced_by: str = ""  # Who took the room that it now lacks.
     retry_at: float = 0
+    setbacks: int = 0  # Failed loads since one last worked. Unlike a copy's failures, they outlast its replica.
     crashes: int = 0
+    concession: Concession | None = None
     trial: Trial | None = None
     used_at: float = 0
     routed_at: int | None = None  # The revision of the routes since which it has had a copy in them.
@@ -138,7 +152,9 @@ class Version:
     @property
     def wanted(self) -> int:
         """How many copies it should have."""
-        return 0 if self.retired or (self.trial and self.trial.rejection) else self.count
+        if self.retired or (self.trial and self.trial.rejection):
+            return 0
+        return min(self.count, self.concession.kept) if self.concession else self.count
 
     @property
     def minimum(self) -> int:

@@ -1,6 +1,7 @@
 """What agents say about their copies, and what follows from it."""
 
 from roost_common import limits
+from roost_common.words import size
 from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
 from roost_scheduler.core.events import Condition, Holding, Report
 from roost_scheduler.core.models import caches, copies
@@ -86,6 +87,9 @@ def _on_loaded(state: State, copy: Copy, report: Report) -> None:
     copy.failures, copy.error, copy.details = 0, "", ""
     _locate(copy, report.ports)
     _measure(state, copy, report.memory)
+    version.setbacks = 0
+    if copy.booking.memory > version.demand.memory:  # It was holding room for the version that it replaces.
+        ledger.book(state, copy, copy.booking._replace(memory=version.demand.memory), version.standing)
     if copy.sheltered:
         state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
 
@@ -168,7 +172,11 @@ def _measure(state: State, copy: Copy, memory: int) -> None:
     memory = min(memory, copy.replica.profile.memory)
     if memory and (not version.measured or memory > version.size):
         version.size, version.measured = memory, True
+        was_overbooked = copy.replica.room.memory < 0
         copies.rebook(state, version)
+        if copy.replica.room.memory < 0 and not (was_overbooked or copy.replica.promised):
+            message = f"{copy.replica.id} is overbooked: {version.name} turned out to take {size(memory)}"
+            state.note(Kind.SERVER, copy.replica.id.server, "Overbooked", message, warning=True)
 
 
 def _end_shelter(state: State, copy: Copy) -> None:

@@ -1,8 +1,8 @@
 """Reconciles one model: which version takes traffic, what each should hold, and what follows from that."""
 
 from roost_scheduler.core.definitions import Kind
-from roost_scheduler.core.models import caches, canary, copies, scaling
-from roost_scheduler.core.models.objects import COMING, WANTED, Model, ModelState, Version
+from roost_scheduler.core.models import caches, canary, copies, handover, scaling
+from roost_scheduler.core.models.objects import WANTED, Model, ModelState, Version
 from roost_scheduler.core.models.staffing import staff
 from roost_scheduler.core.models.status import reason_for, state_of
 from roost_scheduler.core.records import ModelRecord, VersionRecord
@@ -11,9 +11,13 @@ from roost_scheduler.core.traffic import load, routing
 
 
 def reconcile(state: State, model: Model) -> None:
-    if not model.deleted:
-        _choose_live(state, model)
-    for version in reversed(model.versions):
+    newest = model.newest
+    staff(state, model, newest)
+    if newest is not model.live and not model.deleted and handover.advance(state, model):
+        make_live(state, model, newest)
+        if newest.short:  # A live version takes whatever copies it can get.
+            staff(state, model, newest)
+    for version in model.versions[-2::-1]:
         staff(state, model, version)
     if _is_stuck_undo(model):
         _fall_back(state, model)
@@ -68,25 +72,6 @@ def end(state: State, model: Model) -> None:
     unconfirmed = ", ".join(str(copy.replica.id) for version in model.versions for copy in version.copies)
     message = f"deleted; the unload goes on at {unconfirmed}" if unconfirmed else "deleted"
     state.note(Kind.MODEL, model.name, ModelState.TERMINATED, message)
-
-
-def _choose_live(state: State, model: Model) -> None:
-    newest, live = model.newest, model.live
-    if newest is live or (newest.trial and newest.trial.rejection):
-        return
-    if _is_ready_for_traffic(state, model):
-        make_live(state, model, newest)
-
-
-def _is_ready_for_traffic(state: State, model: Model) -> bool:
-    newest, live = model.newest, model.live
-    loaded = len(newest.loaded)
-    if live is None or not live.wanted:
-        return loaded > 0
-    if loaded < newest.minimum or not canary.passed(state, model):
-        return False
-    # The minimum may be far less than the traffic needs, so copies that are on their way are waited for.
-    return loaded >= len(live.loaded) or not any(copy.phase in COMING and not copy.failures for copy in newest.copies)
 
 
 def _is_stuck_undo(model: Model) -> bool:
@@ -156,6 +141,7 @@ def _version_record(state: State, version: Version) -> VersionRecord:
         content=version.content,
         learned=version.learned,
         remark=version.remark,
+        setbacks=version.setbacks,
     )
 
 

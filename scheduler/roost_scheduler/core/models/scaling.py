@@ -42,7 +42,9 @@ def on_traffic(state: State, models: list[str]) -> None:
         if current and (
             decision := model.planner.observe(state.now, load.queue_of(state, name), current, _policy(model))
         ):
-            _set_count(state, model, decision.to, "ScaledOut", decision.why)
+            set_count(state, model, decision.to, "ScaledOut", decision.why)
+        elif _serving(model) in state.waiting:  # A sleeper may since have gone unused for long enough to make way.
+            state.revisit(model.newest)
     if state.unwatched and load.watched_since(state) is not None:
         state.stale.update(state.unwatched)
         state.unwatched.clear()
@@ -54,7 +56,7 @@ def wake(state: State, name: str) -> None:
     _mark_used(state, model)
     if not _serving(model).count:
         state.waiting.discard(_serving(model))
-        _set_count(state, model, 1, "Woken", "a request is waiting")
+        set_count(state, model, 1, "Woken", "a request is waiting")
         _serving(model).serial = next(state.serials)  # It has no copy to wait for after a restart.
 
 
@@ -64,9 +66,9 @@ def _review(state: State, model: Model, planner: Planner) -> None:
         return
     version, idle_seconds = _serving(model), _idle_seconds(model)
     if _may_sleep(model) and state.now >= max(version.used_at, watched_since) + idle_seconds:
-        _set_count(state, model, 0, "Asleep", f"no request for {idle_seconds:g} s")
+        set_count(state, model, 0, "Asleep", f"no request for {idle_seconds:g} s")
     elif decision := planner.review(state.now, watched_since, version.count, _policy(model)):
-        _set_count(state, model, decision.to, "ScaledIn", decision.why)
+        set_count(state, model, decision.to, "ScaledIn", decision.why)
     else:
         _plan_review(state, model, planner)
 
@@ -88,7 +90,7 @@ def restart_review(state: State, model: Model) -> None:
         state.timers.cancel(model.planner)
 
 
-def _set_count(state: State, model: Model, count: int, reason: str, why: str) -> None:
+def set_count(state: State, model: Model, count: int, reason: str, why: str) -> None:
     for version in model.versions:
         # An update is seen through, so that a broken one shows as failed and is not hidden by sleep.
         version.count = count if version is _serving(model) else max(count, 1)

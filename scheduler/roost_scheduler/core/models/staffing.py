@@ -1,9 +1,11 @@
 """Brings one version to its wanted number of copies, without giving up one that serves before its replacement does."""
 
+from math import inf
+
 from roost_scheduler.core.displacement import displace
 from roost_scheduler.core.models import copies
 from roost_scheduler.core.models.objects import FAILED, LOADED, WANTED, Copy, Model, Version
-from roost_scheduler.core.placement import eviction, ledger, offers
+from roost_scheduler.core.placement import eviction, ledger, offers, score
 from roost_scheduler.core.placement.filters import not_crowded
 from roost_scheduler.core.placement.offers import NOTHING, Leeway, Offer
 from roost_scheduler.core.placement.waiting import Wait
@@ -14,6 +16,8 @@ from roost_scheduler.core.traffic import load
 # A version that has failed to load is likely to again, so it may take room from others only ever more rarely.
 FORCE_PAUSE = 60
 LONGEST_FORCE_PAUSE = 3600
+# Copies beyond a minimum page out only what has gone unused for this long, or busy models would take turns.
+UNUSED_SECONDS = 30
 
 
 def staff(state: State, model: Model, version: Version) -> None:
@@ -47,7 +51,7 @@ def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offe
     offer = offers.best(candidates, version)
     may_force = leeway.fresh and offer.size < version.wanted and state.now >= _may_force_at(version)
     if may_force and (state.fleet.lowest_standing < _power(version) or _yielding_predecessor(model, version)):
-        forced = offers.best([_with_clearings(model, version, each) for each in candidates], version)
+        forced = offers.best([_with_clearings(state, model, version, each) for each in candidates], version)
         if forced.size > offer.size and forced.size >= version.minimum:
             return forced
     # Part of a minimum is of use only to a version that takes traffic. For any other it would just tie up room.
@@ -56,43 +60,53 @@ def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offe
     return offer
 
 
-def _with_clearings(model: Model, version: Version, offer: Offer) -> Offer:
+def _with_clearings(state: State, model: Model, version: Version, offer: Offer) -> Offer:
     power, yielding = _power(version), _yielding_predecessor(model, version)
+    used_by = state.now - UNUSED_SECONDS if offer.size >= version.minimum else inf
 
     def worth(occupant: Occupant) -> float | None:
         if isinstance(occupant, Copy) and occupant.version.name == model.name:
-            return float("-inf") if occupant.version is yielding else None
-        return occupant.standing if occupant.standing < power else None
+            return -inf if occupant.version is yielding else None
+        is_in_use = occupant.standing == power - 1 and occupant.last_used > used_by
+        return occupant.standing if occupant.standing < power and not is_in_use else None
 
-    clearings = eviction.least_harmful(
-        eviction.clear(replica, ledger.room_soon(replica, replica.room), version.demand, worth)
+    taken = [*(copy.replica for copy in offer.kept), *offer.fresh, *offer.retries]
+    rooms = {
+        replica: ledger.room_soon(replica, replica.room)
         for replica in (offer.server.replicas.values() if offer.server else ())
         if (replica.memory_below(power) or (yielding and yielding.key in replica.copies))
         and offers.is_vacant(replica, version)
-        and replica not in offer.fresh + offer.retries
-    )
-    if version.cached_on:  # Among victims that matter equally, a download saved comes first.
-        clearings.sort(key=lambda each: (each.harm[0], each.replica.id not in version.cached_on))
-    return offer._replace(clearings=clearings[: version.wanted - offer.size])
+    }
+    sketch, clearings, label = eviction.Sketch(rooms, worth), [], version.demand.needs.spread_by
+
+    def preference(clearing: eviction.Clearing) -> tuple[object, ...]:
+        zone = score.zone_of(clearing.replica, label)
+        neighbours = sum(score.zone_of(each, label) == zone for each in taken) if label else 0
+        return clearing.harm.worth, neighbours, clearing.replica.id not in version.cached_on, clearing.harm
+
+    while len(taken) < version.wanted and (
+        options := sketch.options(version.demand, (r for r in rooms if r not in taken))
+    ):
+        clearings.append(chosen := min(options, key=preference))
+        sketch.take(chosen, version.demand)
+        taken.append(chosen.replica)
+    return offer._replace(clearings=clearings)
 
 
 def _power(version: Version) -> int:
-    """The extra copies of an autoscaled model do not page others out."""
-    deployment = version.definition.deployment
-    has_minimum = sum(copy.phase in WANTED for copy in version.copies) >= version.minimum
-    return power_of(deployment.priority, may_page_out=not (has_minimum and deployment.autoscaling))
+    return power_of(version.definition.deployment.priority)
 
 
 def _yielding_predecessor(model: Model, version: Version) -> Version | None:
     """The old version gives up its room once only: a new one that then fails must not take it down again."""
-    is_first_try = version is not model.live and not version.retry_at
+    is_first_try = version is not model.live and not version.setbacks
     return model.live if version.definition.deployment.recreate and is_first_try else None
 
 
 def _may_force_at(version: Version) -> float:
-    if not version.failures:
+    if not version.setbacks:
         return 0
-    return version.retry_at + min(LONGEST_FORCE_PAUSE, FORCE_PAUSE << min(version.failures - 1, 10))
+    return version.retry_at + min(LONGEST_FORCE_PAUSE, FORCE_PAUSE << (version.setbacks - 1))
 
 
 def _place(state: State, version: Version, offer: Offer) -> None:
@@ -100,10 +114,11 @@ def _place(state: State, version: Version, offer: Offer) -> None:
         copies.place(state, version, replica, replica.room)
         load.add_heat(state, version, replica)
     for clearing in offer.clearings:
-        copies.place(state, version, clearing.replica, clearing.room)
+        # Until it serves it holds all of its predecessor's room, so that if it fails that can come back.
+        own = (each for each in clearing.victims if isinstance(each, Copy) and each.version.name == version.name)
+        copies.place(state, version, clearing.replica, clearing.room, sum(each.booking.memory for each in own))
         by = f"model {version.name} version {version.number} (priority {version.definition.deployment.priority})"
-        for victim in clearing.victims:
-            displace(state, victim, by)
+        displace(state, clearing.victims, by)
 
 
 def _shed(state: State, version: Version, offer: Offer) -> None:

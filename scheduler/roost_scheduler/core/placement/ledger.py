@@ -12,7 +12,7 @@ def book(state: State, occupant: Occupant, booking: Booking, standing: int) -> N
         return
     _count(replica, occupant.standing, -before.memory)
     _count(replica, standing, booking.memory)
-    lowered = before.memory > booking.memory or (before.memory > 0 and standing < occupant.standing)
+    lowered = booking < before or (before != NO_BOOKING and standing < occupant.standing)
     occupant.booking, occupant.standing = booking, standing
     state.fleet.lowest_standing = min(state.fleet.lowest_standing, standing)
     state.fleet.set_room(replica, replica.room.plus(before).less(booking))

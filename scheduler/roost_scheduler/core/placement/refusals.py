@@ -49,7 +49,7 @@ class NotNamed(Refusal, frozen=True):
     server: str
 
     def cause(self) -> str:
-        return f"not the server that the model is tied to, {self.server}"
+        return f"not the server that it is tied to, {self.server}"
 
 
 class Private(Refusal, frozen=True):
@@ -57,7 +57,7 @@ class Private(Refusal, frozen=True):
         return "private"
 
     def numbers(self) -> str:
-        return "not shared: only for models that name the server"
+        return "not shared: only for what names the server"
 
 
 class LacksCapabilities(Refusal, frozen=True):
@@ -163,7 +163,8 @@ class TooFewGpus(LacksGpus, frozen=True):
     def numbers(self) -> str:
         if not self.need_memory:
             return f"need {self.need}, the most on one replica is {self.usable}"
-        return f"need {self.need} with {size(self.need_memory)}, have {self.usable}, largest {size(self.most_memory)}"
+        have = f"have {self.usable}, largest {size(self.most_memory)}"
+        return f"need {self.need} with {size(self.need_memory)}, {have}: it can never fit"
 
 
 class StillUnloading(Refusal, frozen=True):

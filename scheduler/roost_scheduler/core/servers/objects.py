@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,16 @@ class Occupant:
         raise NotImplementedError
 
     @property
+    def is_spare(self) -> bool:
+        """Whether its model or job still has its minimum without it."""
+        raise NotImplementedError
+
+    @property
+    def fellows(self) -> Sequence[Occupant]:
+        """All that must go if it does, itself included."""
+        return (self,)
+
+    @property
     def last_used(self) -> float:
         """Among occupants of one standing, the least recently used go first."""
         return 0
@@ -86,6 +97,6 @@ def standing_of(priority: int, *, may_be_paged_out: bool = False) -> int:
     return 2 * priority + (0 if may_be_paged_out else 1)
 
 
-def power_of(priority: int, *, may_page_out: bool = True) -> int:
+def power_of(priority: int) -> int:
     """A demand may displace whatever stands lower than this."""
-    return standing_of(priority, may_be_paged_out=not may_page_out)
+    return standing_of(priority)

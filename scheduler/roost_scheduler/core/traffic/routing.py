@@ -44,6 +44,8 @@ def _shares(state: State, model: Model) -> dict[Version, int]:
     if falls_to_newest(state, model):
         return {newest: 100}
     share = canary.percent(newest)
+    if live.concession and (new := len(newest.loaded)):
+        share = min(99, max(1, 100 * new // (new + live.concession.kept)))
     return {live: 100 - share, newest: share} if destinations(state, live) else {}
 
 
