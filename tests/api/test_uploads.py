@@ -9,6 +9,8 @@ from contextlib import closing
 import grpc
 import pytest
 
+import roost
+from roost.packing import Package
 from roost_common import limits
 from roost_proto import artifacts_pb2 as pb
 from roost_proto import artifacts_pb2_grpc, control_pb2, scheduler_pb2
@@ -19,7 +21,8 @@ from roost_scheduler.serve import SERVICES
 from roost_scheduler.store.sqlite import SqliteFile
 from roost_scheduler.store.store import CHUNK_BYTES, Store
 from tests.api.cluster import Cluster, model, refusal
-from tests.support.processes import free_port
+from tests.support.postgres import PostgresServer
+from tests.support.processes import SharingScheduler, free_port
 from tests.support.scripted import with_token
 from tests.support.waiting import eventually
 
@@ -194,3 +197,25 @@ async def test_uploads_are_part_of_a_backup(own_cluster, tmp_path):
     await own_cluster.lose_store()
     await own_cluster.restore(backup)
     assert await download(own_cluster, data) == data
+
+
+@pytest.mark.slow
+@pytest.mark.programs
+async def test_an_upload_finds_the_leader_and_outlasts_it(tmp_path):
+    (tmp_path / "weights.bin").write_bytes(os.urandom(3 * CHUNK_BYTES))
+    spec = {"storageUri": os.path.relpath(tmp_path / "weights.bin")}
+    manifest = {"apiVersion": "mlops.seldon.io/v1alpha1", "kind": "Model", "metadata": {"name": "iris"}, "spec": spec}
+    with (
+        PostgresServer() as database,
+        SharingScheduler(tmp_path / "a", database.url(), "--token=shared") as leader,
+        SharingScheduler(tmp_path / "b", database.url(), "--token=shared") as standby,
+        roost.Client(f"{standby.address},{leader.address}", token="shared") as client,
+    ):
+        client.apply(manifest)
+        leader.kill()
+        sent = []
+        assert (client.apply(manifest, uploading=sent.append)[0].change, sent) == ("unchanged", [])
+        packed = b"".join(Package(tmp_path / "weights.bin").pieces())
+        cluster = Cluster(standby)
+        assert await download(cluster, packed) == packed
+        await cluster.close()
