@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import pytest_asyncio
+import structlog
 
 from roost_agent import front
 from roost_agent.backends.interface import Endpoint
@@ -15,8 +16,9 @@ from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 from roost_common.tls import Tls
 from roost_scheduler.core.routes import Address, Mirror, Route
+from roost_scheduler.routing.envoy.greeting import Greeter
 from roost_scheduler.routing.envoy.settings import Settings
-from tests.gateway.certificates import Authority, flags
+from tests.gateway.certificates import EXPIRED, Authority, flags
 from tests.gateway.rig import SERVICE, Core, Gateway, Replica, nobody, route, target
 from tests.support.waiting import eventually
 
@@ -122,7 +124,8 @@ async def test_an_agents_expired_certificate_is_named_and_a_new_one_takes_no_res
     async def serves():
         return (await site.gateway.grpc("lapsed", b"", KEY)).status == 200
 
-    async with fronted(site.replica.address, site.root.issue("late", "agent", days=-1), tmp_path) as address:
+    async with fronted(site.replica.address, site.root.issue("late", "agent"), tmp_path) as address:
+        site.root.issue("late", "agent", days=EXPIRED)
         await site.core.routed({"lapsed": route("lapsed", address)})
         for call in (site.gateway.rest, site.gateway.grpc):
             reply = await call("lapsed", b"", KEY)
@@ -140,7 +143,7 @@ async def test_each_mismatch_with_a_replica_is_named(site, tmp_path):
     other = Authority(tmp_path)
     foreign, own = other.issue("agent", "agent"), site.root.issue("wary", "agent")
     for tls, cause in (
-        (foreign, "its replica's certificate is not an agent's from the gateway's trust root"),
+        (foreign, "its replica's certificate is not signed by the gateway's trust root"),
         (Tls(other.file, own.cert, own.key), "its replica refused the gateway's certificate"),
     ):
         async with fronted(site.replica.address, tls, tmp_path) as address:
@@ -201,9 +204,40 @@ async def test_a_front_admits_only_gateways(site, tmp_path):
     port, path = site.address.http_port, "/v2/models/iris_1"
     assert (await get(port, path, site.own)).status_code == 200
     foreign = Authority(tmp_path).issue("gateway", "gateway")
-    for tls in (Tls(site.root.file), Tls(site.root.file, foreign.cert, foreign.key)):
+    for tls in (Tls(site.root.file), site.root.issue("peer", "agent"), Tls(site.root.file, foreign.cert, foreign.key)):
         with pytest.raises((httpx.TransportError, ssl.SSLError)):
             await get(port, path, tls)
+
+
+async def test_a_scheduler_that_cannot_be_trusted_is_waited_for_with_the_cause(site):
+    async def cause(tls, own=site.own):
+        async with Core(tls) as core:
+            greeter = Greeter(Settings(HostPort("127.0.0.1", 9000), [HostPort.parse(core.address)], own))
+            with structlog.testing.capture_logs() as entries:
+                for _ in range(2):
+                    await asyncio.to_thread(greeter.explain_absence, core.token)
+        (entry,) = entries
+        return entry["cause"]
+
+    assert await cause(site.root.issue("stale", days=EXPIRED)) == "its certificate has expired"
+    assert await cause(site.root.issue("moved", host="elsewhere")) == "its certificate is not for 127.0.0.1"
+    assert "expects TLS" in await cause(site.core.tls, own=Tls())
+
+
+@pytest.mark.slow
+async def test_envoy_itself_refuses_a_scheduler_whose_certificate_is_for_another_host(site, tmp_path):
+    core = Core(site.root.issue("honest"))
+    await core.__aenter__()
+    async with Gateway(core, tmp_path, flags=flags(site.own), caller=site.app) as gateway:
+        await core.__aexit__()
+        core.tls = site.root.issue("impostor", host="elsewhere")
+        core.calls.clear()
+        async with core:
+            await eventually(lambda: "is not for 127.0.0.1" in gateway.process.output, "the gateway says why")
+            assert core.calls == []
+        core.tls = site.root.issue("honest")
+        async with core:
+            await core.routed({})
 
 
 async def test_settings_that_cannot_work_are_refused_with_the_cause(site, tmp_path):
@@ -219,6 +253,7 @@ async def test_settings_that_cannot_work_are_refused_with_the_cause(site, tmp_pa
     assert "--caller-ca needs --tls-cert" in problem(caller_ca=site.root.file)
     assert "--caller-ca needs --tls-cert" in problem(caller_ca=site.root.file, tls=site.own, plaintext=True)
     assert "does not belong" in problem(tls=Tls(None, site.own.cert, site.app.key))
+    assert "expired on" in problem(tls=site.root.issue("old", days=EXPIRED))
     assert "cannot read the keys" in problem(key_file=tmp_path / "absent")
     assert "has no key" in problem(keys="# none yet\n")
     assert problem(keys="good\ntwo words").startswith("line 2 of")

@@ -7,6 +7,7 @@ from roost_common.addresses import HostPort
 from roost_common.envoy import failures, parts
 from roost_common.envoy.parts import Json
 from roost_common.envoy.secrets import Secrets
+from roost_common.roles import URI_PREFIX, Role
 from roost_common.tls import Tls
 
 # A name can hold no slash, escape or leading dot, so no path can be read as another by the server.
@@ -17,6 +18,8 @@ _CALLS = (
     ("rest", "GET", r"/v2(/health/(live|ready))?"),
     ("grpc", "POST", r"/inference\.GRPCInferenceService/(Model(Infer|Metadata|Ready)|Server(Live|Metadata|Ready))"),
 )
+# Any other holder of a certificate could go round the gateway, and its keys.
+_GATEWAY = {"san_type": "URI", "matcher": {"exact": f"{URI_PREFIX}{Role.GATEWAY}"}}
 _REFUSAL = "only inference, metadata and readiness calls reach this server"
 
 
@@ -27,7 +30,7 @@ def bootstrap(listen: HostPort, server: Endpoint, tls: Tls, secrets: Secrets) ->
         "front",
         listen,
         [],
-        tls=secrets.for_listener("front", tls, insist=True) if tls else None,
+        tls=secrets.for_listener("front", tls, insist=True, callers=[_GATEWAY]) if tls else None,
         route_config={"virtual_hosts": [{"name": "server", "domains": ["*"], "routes": routes}]},
         local_reply_config=failures.replies(for_gateway=True),
         # Makes every caller an outsider, whose x-envoy-* headers are dropped.

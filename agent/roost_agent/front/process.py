@@ -47,6 +47,7 @@ class _Front:
     @contextlib.asynccontextmanager
     async def before(self, server: Endpoint) -> AsyncIterator[Endpoint]:
         self._tls.read()  # Or Envoy would listen, and refuse everyone.
+        self._tls.check_dates()
         listen = self._configure(server)
         if not self._tls:
             log.warning("anyone who can reach this port can call the models: see --tls-cert", port=listen.port)

@@ -8,9 +8,9 @@ UNREACHED_HEADER = "x-roost-unreached"
 # By the first of these that is in BoringSSL's account of the handshake.
 _TLS_CAUSES = {
     "certificate has expired": "its replica's certificate has expired",
-    "CERTIFICATE_VERIFY_FAILED": "its replica's certificate is not an agent's from the gateway's trust root",
+    "CERTIFICATE_VERIFY_FAILED": "its replica's certificate is not signed by the gateway's trust root",
     "ALERT_CERTIFICATE_EXPIRED": "the gateway's certificate has expired",
-    "ALERT_": "its replica refused the gateway's certificate, as not a gateway's from its trust root",
+    "ALERT_": "its replica refused the gateway's certificate, which needs the gateway role and the same trust root",
     "WRONG_VERSION_NUMBER": "its replica has no TLS; give its agent --tls-cert, or the gateway --plaintext-servers",
 }
 

@@ -13,18 +13,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import grpc
 import httpx
 import structlog
 
-from roost_common import transport
 from roost_common.addresses import HostPort
 from roost_common.envoy import parts, program
 from roost_common.envoy.secrets import Secrets
 from roost_common.errors import RoostError
-from roost_common.tls import Tls
-from roost_proto.xds import gateway_pb2, gateway_pb2_grpc
 from roost_scheduler.routing.envoy.bootstrap import Plan, bootstrap
+from roost_scheduler.routing.envoy.greeting import Greeter
 from roost_scheduler.routing.envoy.settings import Settings
 
 log = structlog.get_logger()
@@ -32,6 +29,7 @@ log = structlog.get_logger()
 DRAIN_SECONDS = 30.0
 # The grace that an HTTP/2 caller has between being told to go away and the end of its new requests.
 _GOODBYE_SECONDS = 0.2
+_CHECK_SECONDS = 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Its input closes when this process ends, however that happens.
 _KEEPER = 'read -r _; kill -9 "$0"; rm -rf "$1"'
@@ -58,12 +56,13 @@ def run(settings: Settings, find_token: Callable[[], str | None], threads: int |
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="roost-") as folder:
-        plan = Plan(settings, _accepted_token(settings, find_token), Path(folder), Secrets(Path(folder)))
+        greeter = Greeter(settings)
+        plan = Plan(settings, greeter.accepted_token(find_token), Path(folder), Secrets(Path(folder)))
         transport_to_admin = httpx.HTTPTransport(uds=str(plan.socket("admin")))
         admin = httpx.Client(transport=transport_to_admin, base_url="http://envoy", trust_env=False)
         with admin, _started(executable, plan, threads) as envoy:
             try:
-                _serve(envoy, admin, settings.listen)
+                _serve(envoy, admin, plan, greeter)
             except KeyboardInterrupt:
                 _drain(admin)
 
@@ -88,42 +87,6 @@ def _check_free(listen: HostPort) -> None:
         raise RoostError(f"cannot listen on {listen}: {os.strerror(error.errno or 0).lower()}") from None
 
 
-def _accepted_token(settings: Settings, find_token: Callable[[], str | None]) -> str | None:
-    """Waits for a scheduler. One that is starting for the first time may have yet to write its token."""
-    has_said = False
-    while True:
-        for scheduler in settings.schedulers:
-            token = find_token()
-            code = _greet(scheduler, settings.to_scheduler, token)
-            if code is grpc.StatusCode.OK:
-                return token
-            if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED) and token == find_token():
-                problem = "refused the token" if token else "needs a token"
-                raise RoostError(
-                    f"the scheduler at {scheduler} {problem}: set ROOST_TOKEN to what `roost token` prints"
-                )
-            if code is grpc.StatusCode.UNIMPLEMENTED:
-                raise RoostError(f"what listens at {scheduler} is not a Roost scheduler")
-        if not has_said:
-            log.info("waiting for a scheduler", scheduler=",".join(map(str, settings.schedulers)))
-            has_said = True
-        time.sleep(0.1)
-
-
-def _greet(scheduler: HostPort, tls: Tls, token: str | None) -> grpc.StatusCode:
-    ca, cert, key = tls.read()
-    target, options = f"dns:///{scheduler}", transport.CHANNEL_OPTIONS
-    credentials = grpc.ssl_channel_credentials(ca, key, cert)
-    with (
-        grpc.secure_channel(target, credentials, options) if tls else grpc.insecure_channel(target, options) as channel
-    ):
-        try:
-            gateway_pb2_grpc.GatewaysStub(channel).Greet(gateway_pb2.Greeting(), 3, transport.bearer(token))
-        except grpc.RpcError as error:
-            return error.code()
-    return grpc.StatusCode.OK
-
-
 @contextlib.contextmanager
 def _started(executable: str, plan: Plan, threads: int | None) -> Iterator[subprocess.Popen[bytes]]:
     configuration = bootstrap(plan) | {"admin": {"address": parts.address(plan.socket("admin"))}}
@@ -145,18 +108,23 @@ def _started(executable: str, plan: Plan, threads: int | None) -> Iterator[subpr
             envoy.kill()
 
 
-def _serve(envoy: subprocess.Popen[bytes], admin: httpx.Client, listen: HostPort) -> None:
+def _serve(envoy: subprocess.Popen[bytes], admin: httpx.Client, plan: Plan, greeter: Greeter) -> None:
     relay = threading.Thread(target=program.relay_errors, args=[envoy.stderr], daemon=True)
     relay.start()
     while envoy.poll() is None:
         with contextlib.suppress(httpx.TransportError):
             if admin.get("/ready").is_success:
-                log.info("the gateway is serving", address=str(listen))
+                log.info("the gateway is serving", address=str(plan.settings.listen))
                 break
         time.sleep(0.02)
-    status = envoy.wait()
-    relay.join()
-    raise RoostError(f"Envoy ended with status {status}")
+    while relay.is_alive():  # Until Envoy's output ends.
+        relay.join(_CHECK_SECONDS)
+        with contextlib.suppress(httpx.TransportError):
+            if _stats(admin, r"control_plane\.connected_state")["connected_state"]:
+                greeter.forget()
+            else:
+                greeter.explain_absence(plan.token)
+    raise RoostError(f"Envoy ended with status {envoy.wait()}")
 
 
 def _drain(admin: httpx.Client) -> None:
@@ -175,7 +143,11 @@ def _drain(admin: httpx.Client) -> None:
 def _is_busy(admin: httpx.Client) -> bool:
     """Each thread has one request of its own that never ends. A reply may be over, and yet wait to be sent."""
     requests, unsent, threads = "downstream_rq_active", "downstream_cx_tx_bytes_buffered", "concurrency"
-    wanted = rf"^(http\.gateway\.({requests}|{unsent})|server\.{threads})$"
-    stats = admin.get("/stats", params={"format": "json", "filter": wanted}).json()["stats"]
-    values = {stat["name"].rpartition(".")[2]: stat["value"] for stat in stats if "name" in stat}
-    return bool(values[requests] > values[threads] or values[unsent])
+    values = _stats(admin, rf"http\.gateway\.({requests}|{unsent})|server\.{threads}")
+    return values[requests] > values[threads] or bool(values[unsent])
+
+
+def _stats(admin: httpx.Client, pattern: str) -> dict[str, int]:
+    """By the last part of each name."""
+    stats = admin.get("/stats", params={"format": "json", "filter": f"^({pattern})$"}).json()["stats"]
+    return {stat["name"].rpartition(".")[2]: stat["value"] for stat in stats if "name" in stat}

@@ -41,6 +41,7 @@ class Settings:
                 "give --tls-cert and --tls-key, or add --plaintext if you secure that network yourself"
             )
         self.tls.read()
+        self.tls.check_dates()
         self.for_callers.read()
         if self.key_file:
             _check_keys(self.key_file)
