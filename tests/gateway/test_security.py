@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import ssl
+import subprocess
 from types import SimpleNamespace
 
+import grpc
 import httpx
 import pytest
 import pytest_asyncio
@@ -12,14 +14,18 @@ import structlog
 
 from roost_agent import front
 from roost_agent.backends.interface import Endpoint
+from roost_common import transport
 from roost_common.addresses import HostPort
+from roost_common.envoy import program
 from roost_common.errors import RoostError
 from roost_common.tls import Tls
 from roost_scheduler.core.routes import Address, Mirror, Route
+from roost_scheduler.routing.envoy import process
 from roost_scheduler.routing.envoy.greeting import Greeter
 from roost_scheduler.routing.envoy.settings import Settings
 from tests.gateway.certificates import EXPIRED, Authority, flags
 from tests.gateway.rig import SERVICE, Core, Gateway, Replica, nobody, route, target
+from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -29,7 +35,7 @@ KEY = {"authorization": "Bearer first-key"}
 
 @contextlib.asynccontextmanager
 async def fronted(address, tls, folder):
-    entrance = front.entrance("127.0.0.1", tls, folder / "front")
+    entrance = front.entrance(None, None, tls, folder / "front")
     async with entrance(Endpoint(address.host, address.http_port, address.grpc_port)) as endpoint:
         yield Address(*endpoint)
 
@@ -197,6 +203,9 @@ async def test_a_front_passes_nothing_but_inference_even_for_a_gateway(site):
         "/inference.model_repository.ModelRepositoryService/RepositoryModelLoad",
     ):
         assert (await get(site.address.http_port, path, site.own, "POST")).status_code == 403
+    async with transport.aio_channel(HostPort(site.address.host, site.address.grpc_port), site.own) as channel:
+        with pytest.raises(grpc.aio.AioRpcError, match="PERMISSION_DENIED"):
+            await channel.unary_unary(f"{SERVICE}RepositoryModelLoad")(b"")
     assert site.replica.calls == []
 
 
@@ -238,6 +247,15 @@ async def test_envoy_itself_refuses_a_scheduler_whose_certificate_is_for_another
         core.tls = site.root.issue("honest")
         async with core:
             await core.routed({})
+
+
+async def test_a_written_bootstrap_with_tls_is_valid_and_holds_no_key(site, tmp_path):
+    file, listen = tmp_path / "envoy.json", HostPort("127.0.0.1", free_port())
+    settings = Settings(listen, [HostPort.parse(site.core.address)], site.own, site.callers.file, site.keys)
+    process.write_bootstrap(file, settings, None)
+    assert not any("first-key" in each.read_text() or "PRIVATE" in each.read_text() for each in tmp_path.iterdir())
+    validate = [program.find(), "--mode", "validate", "--config-path", file]
+    await asyncio.to_thread(subprocess.run, validate, check=True, capture_output=True)
 
 
 async def test_settings_that_cannot_work_are_refused_with_the_cause(site, tmp_path):

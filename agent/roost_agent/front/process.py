@@ -32,8 +32,11 @@ _THREADS = 2  # More than one server can keep busy.
 _RESTART_SECONDS = 0.5
 
 
-def entrance(host: str, tls: Tls, folder: Path) -> Entrance:
-    """A server needs no front on loopback, unless the agent has a certificate for gateways to expect."""
+def entrance(advertise: str | None, attached: HostPort | None, tls: Tls, folder: Path) -> Entrance:
+    """On loopback a server needs no front, unless the agent has a certificate for gateways to expect."""
+    if attached and not attached.is_loopback:  # It faces the network already.
+        return contextlib.nullcontext
+    host = advertise or _LOOPBACK
     if HostPort(host, 0).is_loopback and not tls.cert:
         return contextlib.nullcontext
     return _Front(host, tls if tls.cert else PLAINTEXT, folder).before

@@ -66,6 +66,8 @@ class Greeter:
         except RoostError as error:  # The TLS files may be halfway through a renewal.
             return _Failure(grpc.StatusCode.UNAVAILABLE, str(error))
         except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                return _Failure(error.code(), "it does not answer")
             details = error.details() or ""
             return _Failure(error.code(), handshakes.why_unreached(details, scheduler, self._tls) or details)
         return None

@@ -117,14 +117,22 @@ def _serve(envoy: subprocess.Popen[bytes], admin: httpx.Client, plan: Plan, gree
                 log.info("the gateway is serving", address=str(plan.settings.listen))
                 break
         time.sleep(0.02)
-    while relay.is_alive():  # Until Envoy's output ends.
+    _watch_scheduler(relay, admin, plan, greeter)
+    raise RoostError(f"Envoy ended with status {envoy.wait()}")
+
+
+def _watch_scheduler(relay: threading.Thread, admin: httpx.Client, plan: Plan, greeter: Greeter) -> None:
+    """Returns when Envoy's output ends. Envoy counts itself connected while it is still trying, so look at both."""
+    failures = 0
+    while relay.is_alive():
         relay.join(_CHECK_SECONDS)
         with contextlib.suppress(httpx.TransportError):
-            if _stats(admin, r"control_plane\.connected_state")["connected_state"]:
+            stats = _stats(admin, r"control_plane\.connected_state|cluster\.scheduler\.upstream_cx_connect_fail")
+            earlier, failures = failures, stats.get("upstream_cx_connect_fail", 0)
+            if stats.get("connected_state") and failures == earlier:
                 greeter.forget()
             else:
                 greeter.explain_absence(plan.token)
-    raise RoostError(f"Envoy ended with status {envoy.wait()}")
 
 
 def _drain(admin: httpx.Client) -> None:

@@ -19,7 +19,7 @@ local function call(handle, cluster, method, message, milliseconds)
     [":path"] = "/roost.v1.Gateways/" .. method,
     ["content-type"] = "application/grpc",
     ["te"] = "trailers",
-    ["authorization"] = AUTHORIZATION,
+    ["authorization"] = AUTHORIZATION ~= "" and AUTHORIZATION or nil, -- With none, its certificate speaks for it.
     [GATEWAY_HEADER] = GATEWAY_NAME,
   }, wire.frame_header(#message) .. message, milliseconds)
   if headers[":status"] == "200" and body then return wire.first_field(body) end
