@@ -6,9 +6,10 @@ import shutil
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from roost_proto import access_pb2, access_pb2_grpc
 from tests.api.cluster import Cluster
 from tests.support.processes import SchedulerProcess, free_port, listens
-from tests.support.scripted import LinkAgent
+from tests.support.scripted import LinkAgent, with_token
 from tests.support.waiting import PATIENCE, eventually, until
 
 _QUIET_CHROMIUM = [
@@ -65,6 +66,15 @@ class WebCluster(Cluster):
     async def close(self):
         await self.http.aclose()
         await super().close()
+
+    @property
+    def access(self):
+        return with_token(access_pb2_grpc.AccessStub(self.channel), self.scheduler.token, timeout=PATIENCE)
+
+    async def new_token(self, name, role, server=""):
+        return (
+            await self.access.CreateToken(access_pb2.CreateTokenRequest(name=name, role=role, server=server))
+        ).secret
 
     async def view(self, path="overview", **query):
         return (await self.http.get(f"/api/{path}", params=query)).raise_for_status().json()

@@ -22,4 +22,4 @@ def test_only_the_latest_changes_of_size_are_kept():
     sizes = []
     for second in range(1000):
         note_size(sizes, second, wanted=second // 2, ready=0)
-    assert [size.time for size in sizes] == list(range(1000 - 2 * SIZES, 1000, 2))
+    assert [time for time, _, _ in sizes] == list(range(1000 - 2 * SIZES, 1000, 2))

@@ -1,6 +1,7 @@
 import httpx
 import pytest
 
+from roost_proto import access_pb2
 from roost_scheduler.web import bars, overview
 from tests.api.cluster import complaint, fresh, model
 from tests.support.processes import free_port
@@ -16,6 +17,18 @@ def test_without_the_token_only_the_pages_own_files_are_served(web_scheduler, he
             assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
         assert "default-src 'none'" in http.get("/").raise_for_status().headers["Content-Security-Policy"]
         assert "javascript" in http.get("/static/main.js").headers["Content-Type"]
+
+
+async def test_a_viewers_token_reads_until_it_is_revoked_and_an_agents_does_not(cluster):
+    async def statuses(token):
+        bearer = {"Authorization": f"Bearer {token}"}
+        return {(await cluster.http.get(path, headers=bearer)).status_code for path in ("/metrics", "/api/overview")}
+
+    viewer = await cluster.new_token("onlooker", "viewer")
+    assert await statuses(viewer) == {200}
+    assert await statuses(await cluster.new_token("machine", "agent", server="pool")) == {401}
+    await cluster.access.RevokeToken(access_pb2.RevokeTokenRequest(name="onlooker"))
+    assert await statuses(viewer) == {401}
 
 
 async def test_a_wrong_request_is_told_why(cluster):

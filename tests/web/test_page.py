@@ -42,9 +42,10 @@ async def test_a_model_appears_fails_over_waits_and_goes(cluster, page):
         return page.locator(f'[data-replica="{agent.server}/{agent.replica}"] .piece', has_text="iris")
 
     first = await cluster.connect(0)
-    await page.goto(cluster.scheduler.link)
+    viewer = await cluster.new_token("wall-screen", "viewer")
+    await page.goto(f"{cluster.scheduler.url}/#token={viewer}")
     await expect(page.locator("#waiting")).to_have_text("Nothing is waiting.")
-    assert cluster.scheduler.token not in page.url
+    assert viewer not in page.url
 
     await cluster.apply(model("iris", memoryBytes=600 * MIB))
     await expect(piece_on(first)).to_be_visible()

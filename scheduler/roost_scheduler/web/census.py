@@ -1,11 +1,9 @@
 """Models and jobs by state and by what they wait for. Only those that changed are looked at again."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeVar
-
-from sortedcontainers import SortedList
 
 from roost_scheduler.core.jobs import status as job_status
 from roost_scheduler.core.jobs.objects import Job, Run
@@ -34,17 +32,23 @@ class Register(Generic[Life]):
 
     def __init__(self) -> None:
         self.entries: dict[str, Entry[Life]] = {}
-        self.names: SortedList[str] = SortedList()
-        self.states: Counter[str] = Counter()
+        self.states: defaultdict[str, int] = defaultdict(int)
         self.waiting: dict[str, dict[str, float]] = {}  # By cause: who, and since when. The longest wait is first.
         self.stale: dict[str, object] = {}  # Changed, and not yet counted again. Only the keys matter.
+        self._sorted: list[str] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        if self._sorted is None:
+            self._sorted = sorted(self.entries)
+        return self._sorted
 
     def enter(self, name: str, life: Life, state: str, cause: str, now: float) -> Entry[Life]:
         entry = self.entries.get(name)
         if entry is None or entry.life is not life:
             self.strike(name)
             entry = self.entries[name] = Entry(life)
-            self.names.add(name)
+            self._sorted = None
         else:
             self.states[entry.state] -= 1
         entry.state = state
@@ -58,7 +62,7 @@ class Register(Generic[Life]):
 
     def strike(self, name: str) -> None:
         if entry := self.entries.pop(name, None):
-            self.names.remove(name)
+            self._sorted = None
             self.states[entry.state] -= 1
             self._end_wait(name, entry)
 

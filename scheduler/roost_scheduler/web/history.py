@@ -18,12 +18,8 @@ class Load(NamedTuple):
     queue: float
 
 
-class Size(NamedTuple):
-    """How many copies or workers there were, from this time on."""
-
-    time: float
-    wanted: int
-    ready: int
+# A time, and how many copies or workers were wanted and ready from then on. Plain, since every model has some.
+Size = tuple[float, int, int]
 
 
 class Traffic:
@@ -59,5 +55,5 @@ class Traffic:
 
 def note_size(sizes: list[Size], now: float, wanted: int, ready: int) -> None:
     if not sizes or sizes[-1][1:] != (wanted, ready):
-        sizes.append(Size(now, wanted, ready))
+        sizes.append((now, wanted, ready))
         del sizes[:-SIZES]

@@ -31,7 +31,6 @@ _CAPACITY = {
     "workers": ("workers", "Workers that have room booked."),
 }
 
-prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 _PROCESS = prometheus_client.ProcessCollector(namespace="roost", registry=None)
 
 
@@ -99,8 +98,12 @@ def _activity(monitor: Monitor) -> Iterator[Metric]:
     yield CounterMetricFamily("roost_failed_requests", "Those that failed at a server.", monitor.failed)
     meaning = "Times that the state was read from the store: at a start, a takeover or a failed commit."
     yield CounterMetricFamily("roost_state_rebuilds", meaning, monitor.rebuilds)
-    for histogram in (monitor.placements, monitor.loads, monitor.commits):
-        yield from histogram.collect()
+    watches = monitor.stopwatches
+    yield watches.placements.metric(
+        "roost_placement_seconds", "From an apply, a wake or a scale-out to a load's order."
+    )
+    yield watches.loads.metric("roost_load_seconds", "From the order to load a copy to the report that it is loaded.")
+    yield monitor.commits.metric("roost_commit_seconds", "How long a batch took to commit to the store.")
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

@@ -7,23 +7,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import structlog
-from prometheus_client import Histogram
 
 from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core import routes
-from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.outcome import Outcome
 from roost_scheduler.engine import Engine
 from roost_scheduler.routing.signal import Signal
 from roost_scheduler.web.census import Census
 from roost_scheduler.web.history import Traffic
 from roost_scheduler.web.stopwatches import Stopwatches
+from roost_scheduler.web.timings import QUICK, Timings
 
 PACE_SECONDS = 1
 SLICE = 500
-
-_QUICK = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
-_SLOW = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
 log = structlog.get_logger()
 
@@ -31,14 +27,11 @@ log = structlog.get_logger()
 class Monitor:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.commits = _histogram("commit", "How long a batch took to commit to the store.", _QUICK)
-        self.placements = _histogram("placement", "From an apply, a wake or a scale-out to the order to load.", _SLOW)
-        self.loads = _histogram("load", "From the order to load a copy to the report that it is loaded.", _SLOW)
-        self.events: Counter[tuple[Kind, str]] = Counter()
+        self.commits, self.stopwatches = Timings(QUICK), Stopwatches()
+        self.events: Counter[tuple[str, str]] = Counter()
         self.answered = self.failed = self.rebuilds = 0
         self.traffic = Traffic()
         self.revision = time.time_ns() // 1_000_000  # So that none of an earlier scheduler's is taken for it.
-        self._stopwatches = Stopwatches(self.placements, self.loads)
         self._census: Census | None = None
         self._changed, self._revised = asyncio.Event(), Signal()
 
@@ -46,10 +39,10 @@ class Monitor:
         census = self._current()
         census.models.stale.update(outcome.models)
         census.jobs.stale.update(outcome.jobs)
-        self._stopwatches.start(outcome, now)
+        self.stopwatches.start(outcome, now)
         self.events.update([(note.kind, note.reason) for note in outcome.notes])
         if outcome.writes:
-            self.commits.observe(commit_seconds)
+            self.commits.add(commit_seconds)
         if outcome.models or outcome.jobs or outcome.servers or outcome.notes or outcome.writes:
             self._changed.set()
 
@@ -93,7 +86,7 @@ class Monitor:
     def _recount(self, most: int) -> Census:
         census = self._current()
         for name in census.recount(most):
-            self._stopwatches.check(census.state, name)
+            self.stopwatches.check(census.state, name)
         return census
 
     def _current(self) -> Census:
@@ -101,10 +94,6 @@ class Monitor:
         if self._census is None or self._census.state is not state:
             self._census = Census(state)
             self.rebuilds += 1
-            self._stopwatches.reset()
+            self.stopwatches.reset()
             self._changed.set()
         return self._census
-
-
-def _histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
-    return Histogram(f"roost_{name}_seconds", meaning, buckets=buckets, registry=None)

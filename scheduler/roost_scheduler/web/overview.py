@@ -44,8 +44,8 @@ def overview(census: Census, traffic: Traffic, query: Query) -> Json:
     jobs = _select(census.jobs, query, held.get(Kind.JOB))
     missing = ((name, number) for name, each in state.fleet.servers.items() if (number := missing_replicas(each)))
     return {
-        "modelStates": +census.models.states,
-        "jobStates": +census.jobs.states,
+        "modelStates": _present(census.models.states),
+        "jobStates": _present(census.jobs.states),
         "capacity": capacity_of(state.fleet.replicas.values()),
         "gateways": len(state.routing.gateways),
         "traffic": traffic.loads(state.now),
@@ -61,6 +61,10 @@ def overview(census: Census, traffic: Traffic, query: Query) -> Json:
         "jobs": _page(jobs, query.jobs, ROWS, lambda name: _job_row(state, name)),
         "events": [note._asdict() for note in islice(reversed(state.history), EVENTS)],
     }
+
+
+def _present(counts: dict[str, int]) -> dict[str, int]:
+    return {state: number for state, number in counts.items() if number}
 
 
 def _select_replicas(state: State, query: Query, models: Sequence[str], jobs: Sequence[str]) -> list[ReplicaId]:

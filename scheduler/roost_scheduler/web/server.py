@@ -10,7 +10,6 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
-import grpc
 import msgspec
 import structlog
 from aiohttp import web
@@ -18,11 +17,11 @@ from aiohttp import web
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 from roost_scheduler.api import logs
+from roost_scheduler.api.access import Guard
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.outcome import Invalid, Rejected, Unknown
 from roost_scheduler.engine import Engine
 from roost_scheduler.web import details, metrics, overview
-from roost_scheduler.web.admission import may_read
 from roost_scheduler.web.census import Census
 from roost_scheduler.web.monitor import Monitor
 
@@ -41,7 +40,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-Guard = grpc.aio.ServerInterceptor
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _Shape = TypeVar("_Shape")
 log = structlog.get_logger()
@@ -105,7 +103,7 @@ class _Site:
     async def _metrics(self, request: web.Request) -> web.Response:
         """A standby cannot check a token. It tells anyone that it stands by, as its health check does, and no more."""
         if self._engine.leads:
-            await self._admit(request)
+            self._admit(request)
             body = metrics.of_leader(self._monitor, await self._monitor.census())
         else:
             body = metrics.of_standby()
@@ -123,29 +121,29 @@ class _Site:
 
     async def _show(self, request: web.Request, view: Callable[[Census], dict[str, Any]]) -> web.Response:
         """Given the revision that the page has, it answers when there is a newer one."""
-        await self._admit(request)
+        self._admit(request)
         await self._monitor.await_change(_parse(request, _Position).after, QUIET_SECONDS)
-        await self._admit(request)
+        self._admit(request)
         revision, census = self._monitor.revision, await self._monitor.census()
         return _json({"revision": revision, "now": census.state.now} | view(census))
 
     async def _logs(self, request: web.Request) -> web.StreamResponse:
         """A line of JSON for each chunk, until the model or job ends."""
-        await self._admit(request)
+        self._admit(request)
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
         # A chunk may end in the middle of a character.
         decoders = defaultdict[str, codecs.IncrementalDecoder](lambda: codecs.getincrementaldecoder("utf-8")("replace"))
         await response.prepare(request)
         try:
             async for chunk in logs.follow(self._engine, Kind(request.match_info["kind"]), request.match_info["name"]):
-                await self._admit(request)
+                self._admit(request)
                 text = decoders[chunk.source].decode(chunk.data)
                 await response.write(_line(source=chunk.source, text=text, problem=chunk.problem))
         except Rejected as rejection:
             await response.write(_line(error=str(rejection)))
         return response
 
-    async def _admit(self, request: web.Request) -> None:
+    def _admit(self, request: web.Request) -> None:
         if not self._engine.leads:
             raise _StandsBy("this scheduler stands by")
         if self._guard is None:
@@ -154,8 +152,8 @@ class _Site:
                 raise _Unauthorized("with --no-auth, the page answers only to a loopback address or localhost")
         elif not (header := request.headers.get("Authorization")):
             raise _Unauthorized("a token is required: send `Authorization: Bearer TOKEN`; `roost token` prints it")
-        elif not await may_read(self._guard, header):
-            raise _Unauthorized("the token is not this scheduler's")
+        elif not self._guard.may_read(header):
+            raise _Unauthorized("the token is not this scheduler's, or is not one that may read")
 
 
 class _Position(msgspec.Struct):

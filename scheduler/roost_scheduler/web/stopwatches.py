@@ -1,18 +1,17 @@
 """Times placements and loads from what the core says and orders, so that the core needs no clocks of its own."""
 
-from prometheus_client import Histogram
-
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.models.objects import LOADED, LOADING, Version
 from roost_scheduler.core.outcome import Outcome
 from roost_scheduler.core.state import State
+from roost_scheduler.web.timings import SLOW, Timings
 
 _ASKS = frozenset({"Applied", "Woken", "ScaledOut"})
 
 
 class Stopwatches:
-    def __init__(self, placements: Histogram, loads: Histogram) -> None:
-        self._placements, self._loads = placements, loads
+    def __init__(self) -> None:
+        self.placements, self.loads = Timings(SLOW), Timings(SLOW)
         self._asked: dict[str, float] = {}
         self._ordered: dict[str, dict[int, float]] = {}  # By model, then by ticket.
 
@@ -26,7 +25,7 @@ class Stopwatches:
                     name = order.definition.name
                     self._ordered.setdefault(name, {})[order.ticket] = now
                     if (asked := self._asked.pop(name, None)) is not None:
-                        self._placements.observe(now - asked)
+                        self.placements.add(now - asked)
 
     def check(self, state: State, name: str) -> None:
         """Records the model's loads that have ended well, and drops every watch that nothing will stop."""
@@ -41,7 +40,7 @@ class Stopwatches:
                 if (began := ordered.get(copy.ticket)) is None:
                     continue
                 if copy.phase is LOADED:
-                    self._loads.observe(copy.since - began)
+                    self.loads.add(copy.since - began)
                 elif copy.phase is LOADING:
                     self._ordered.setdefault(name, {})[copy.ticket] = began
 

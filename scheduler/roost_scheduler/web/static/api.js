@@ -29,7 +29,7 @@ export async function read(path, query, signal) {
 /** Yields lists of the JSON lines that have come. */
 export async function* stream(path, signal) {
   const reader = (await call(path, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", part; !(part = await reader.read()).done; ) {
+  for (let rest = "", part; !(part = await reader.read()).done;) {
     const lines = (rest + part.value).split("\n");
     rest = lines.pop();
     yield lines.map((line) => JSON.parse(line));

@@ -22,18 +22,29 @@ export function modelPage(data, route) {
     ["State", "word", (row) => badge(row.state)],
     ["Replica", "word", (row) => [replicaLink(row.replica), row.gpus.length > 0 && ` GPU ${row.gpus.join(", ")}`]],
     ["For", "number", age],
-    ["Problem", "reason", (row) => [row.reason, row.details && h("details", h("summary", "Details"), h("pre", row.details))]],
+    [
+      "Problem",
+      "reason",
+      (row) => [row.reason, row.details && h("details", h("summary", "Details"), h("pre", row.details))],
+    ],
   ];
   return [
     heading(route, newest, data),
-    h("div.tiles",
+    h(
+      "div.tiles",
       tile("Copies", fraction(newest), h("small", "loaded / wanted")),
       tile("Version", newest.number, h("small", newest.requirements.join(", ") || "no requirements")),
       tile("Memory", size(newest.memory), h("small", "booked for each copy")),
-      tile("Requests a second", number(latestRate(traffic)), h("small", "in the last 5 s"))),
-    h("div.pair", trafficPlot(data), scalingPlot("Copies", "loaded", data)),
+      tile("Requests a second", number(latestRate(traffic)), h("small", "in the last 5 s")),
+    ),
+    h("div.pair", trafficPlot(data), scalingPlot("loaded", data)),
     card("versions", "Versions", null, table(versionColumns, versions)),
-    card("copies", "Copies", cut(copies, data.total), copies.length ? table(copyColumns, copies) : empty("It has no copy.")),
+    card(
+      "copies",
+      "Copies",
+      cut(copies, data.total),
+      copies.length ? table(copyColumns, copies) : empty("It has no copy."),
+    ),
     ...ending(data),
   ];
 }
@@ -49,13 +60,20 @@ export function jobPage(data, route) {
   ];
   return [
     heading(route, data, data),
-    h("div.tiles",
+    h(
+      "div.tiles",
       tile("Workers", fraction(data), h("small", "active / wanted")),
       tile("Attempt", data.attempt, h("small", count(data.failures, "failure"))),
       tile("Run", data.run, h("small", `submitted ${span(now - data.started)} ago`)),
-      tile(data.finished ? "Took" : "So far", span((data.finished || now) - data.started))),
-    scalingPlot("Workers", "active", data),
-    card("workers", "Workers", cut(workers, data.total), workers.length ? table(columns, workers) : empty("It has no worker.")),
+      tile(data.finished ? "Took" : "So far", span((data.finished || now) - data.started)),
+    ),
+    scalingPlot("active", data),
+    card(
+      "workers",
+      "Workers",
+      cut(workers, data.total),
+      workers.length ? table(columns, workers) : empty("It has no worker."),
+    ),
     ...ending(data),
   ];
 }
@@ -69,15 +87,23 @@ const cut = (rows, total) => total > rows.length && h("small", `the first ${rows
 
 function heading({ kind, name }, { state, reason }, { retry, now }) {
   const next = retry > now && ` · tries again in ${span(retry - now + 1)}`;
-  return h("div.heading", crumbs(kind), h("h1", name, badge(state)),
-    reason && h("p.why", { "data-tone": tone(state) }, reason, next));
+  return h(
+    "div.heading",
+    crumbs(kind),
+    h("h1", name, badge(state)),
+    reason && h("p.why", { "data-tone": tone(state) }, reason, next),
+  );
 }
 
 function ending({ servers, events }) {
   const mark = (fits) => h("span.state", { "data-tone": fits ? "good" : "warn" }, fits ? "Fits" : "Does not fit");
   const replicas = (server) =>
-    server.total > 0 && h("details", h("summary", "Each replica ", cut(server.replicas, server.total)),
-      server.replicas.map((each) => h("div", replicaLink(each.name), ` ${each.reason}`)));
+    server.total > 0 &&
+    h(
+      "details",
+      h("summary", "Each replica ", cut(server.replicas, server.total)),
+      server.replicas.map((each) => h("div", replicaLink(each.name), ` ${each.reason}`)),
+    );
   const columns = [
     ["Server", "word", (server) => server.name],
     ["Verdict", "word", (server) => mark(server.fits)],

@@ -31,7 +31,9 @@ export function show(parent, ...children) {
   patchChildren(parent, nodes(children));
   // When rows shift, the focus follows its link. A pager's link stays what it is, wherever it leads.
   if (target && !role && (!focused.isConnected || focused.getAttribute("href") !== target)) {
-    [...parent.querySelectorAll("a")].find((each) => each.getAttribute("href") === target)?.focus({ preventScroll: true });
+    [...parent.querySelectorAll("a")]
+      .find((each) => each.getAttribute("href") === target)
+      ?.focus({ preventScroll: true });
   }
 }
 
@@ -43,7 +45,8 @@ function nodes(children) {
 }
 
 function setAttribute(element, name, value) {
-  if (name === "style") element.style.cssText = value; // The content security policy forbids the attribute.
+  if (name === "style")
+    element.style.cssText = value; // The content security policy forbids the attribute.
   else element.setAttribute(name, value);
 }
 

@@ -12,8 +12,15 @@ const RETRY_MS = 1000;
 const TYPING_MS = 120;
 const PAGES = { model: modelPage, job: jobPage };
 
-const [view, search, link, notice, signIn, token, logs] = ["view", "search", "link", "notice", "sign-in", "token", "logs"]
-  .map((id) => document.getElementById(id));
+const [view, search, link, notice, signIn, token, logs] = [
+  "view",
+  "search",
+  "link",
+  "notice",
+  "sign-in",
+  "token",
+  "logs",
+].map((id) => document.getElementById(id));
 const main = document.querySelector("main");
 let visit = new AbortController();
 let heardAt, typing, subject;
@@ -39,7 +46,7 @@ function restart() {
 async function follow(route, signal) {
   const path = route.kind ? `${route.kind}/${route.name}` : "overview";
   const keepLogs = route.kind && followLogs(path, logs.querySelector("pre"), signal);
-  for (let after = 0; !signal.aborted; ) {
+  for (let after = 0; !signal.aborted;) {
     let data;
     try {
       data = await read(path, { ...route.query, after }, signal);
@@ -124,9 +131,10 @@ function onKey(event) {
     main.focus({ preventScroll: true });
     location.assign(overviewLink());
   };
-  const keys = event.target === search
-    ? { Escape: leave, ArrowDown: () => step(1), Enter: () => step(1) }
-    : { Escape: leave, "/": () => (search.focus(), search.select()), j: () => step(1), k: () => step(-1) };
+  const keys =
+    event.target === search
+      ? { Escape: leave, ArrowDown: () => step(1), Enter: () => step(1) }
+      : { Escape: leave, "/": () => (search.focus(), search.select()), j: () => step(1), k: () => step(-1) };
   if (!Object.hasOwn(keys, event.key)) return;
   event.preventDefault();
   keys[event.key]();

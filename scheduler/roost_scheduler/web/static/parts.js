@@ -21,13 +21,19 @@ export function tile(label, value, ...below) {
 /** Each column is a heading, a class for its cells, and a function from a row to a cell's content. */
 export function table(columns, rows) {
   const headings = columns.map(([heading, kind]) => h(`th.${kind}`, { scope: "col" }, heading));
-  const body = rows.map((row) => h("tr", columns.map(([, kind, cell]) => h(`td.${kind}`, cell(row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      columns.map(([, kind, cell]) => h(`td.${kind}`, cell(row))),
+    ),
+  );
   return h("div.scrolls", h("table", h("thead", h("tr", headings)), h("tbody", body)));
 }
 
 export function eventList(events, { named }) {
   if (!events.length) return empty("Nothing has happened since the scheduler started.");
-  const subject = ({ kind, name }) => (["model", "job"].includes(kind) ? h("a", { href: subjectLink(kind, name) }, name) : name);
+  const subject = ({ kind, name }) =>
+    ["model", "job"].includes(kind) ? h("a", { href: subjectLink(kind, name) }, name) : name;
   const columns = [
     ["Time", "time", (event) => clock(event.time)],
     named && ["Object", "short", subject],

@@ -31,7 +31,7 @@ export function trafficPlot(data) {
   ]);
 }
 
-export function scalingPlot(title, ready, data) {
+export function scalingPlot(ready, data) {
   const period = periodOf(data);
   const series = [
     { name: ready, tone: "good", points: sizePoints(data.sizes, "ready", period), filled: true },
@@ -39,7 +39,7 @@ export function scalingPlot(title, ready, data) {
   ];
   const queue = loadPoints(data.traffic, "queue", period);
   if (queue.length) series.push({ name: "requests in flight", tone: "busy", points: queue });
-  return plot(title, period, series);
+  return plot("Scaling", period, series);
 }
 
 function loadPoints(traffic, field, { from }) {
@@ -50,19 +50,29 @@ function sizePoints(sizes, field, { from, now }) {
   const steps = sizes.map((each, index) => [each[0], sizes[index + 1]?.[0] ?? now, each[SIZE[field]]]);
   return steps
     .filter(([, until]) => until >= from)
-    .flatMap(([since, until, value]) => [[Math.max(since, from), value], [until, value]]);
+    .flatMap(([since, until, value]) => [
+      [Math.max(since, from), value],
+      [until, value],
+    ]);
 }
 
 function plot(title, period, series) {
   const top = ceiling(series);
   const latest = ({ points }) => number(points.at(-1)?.[1] ?? 0);
   const legend = series.map((each) => h("span.state", { "data-tone": each.tone }, `${latest(each)} ${each.name}`));
-  return h("section.card",
+  return h(
+    "section.card",
     h("div.head", h("h2", title), h("span.legend", legend)),
-    h("div.plot",
-      h("div.values", [top, top / 2, 0].map((value) => h("span", number(value)))),
+    h(
+      "div.plot",
+      h(
+        "div.values",
+        [top, top / 2, 0].map((value) => h("span", number(value))),
+      ),
       drawing("svg", title, series, period),
-      h("div.times", h("span", `${span(Math.round(period.now - period.from))} ago`), h("span", "now"))));
+      h("div.times", h("span", `${span(Math.round(period.now - period.from))} ago`), h("span", "now")),
+    ),
+  );
 }
 
 /** A round number above every point, whose half is round too. */
@@ -76,11 +86,16 @@ function drawing(selector, label, series, { from, now }) {
   const top = ceiling(series);
   const x = (time) => ((WIDTH * (time - from)) / (now - from)).toFixed(1);
   const y = (value) => (HEIGHT * (1 - value / top)).toFixed(1);
-  const paths = series.filter(({ points }) => points.some(([, value]) => value)).map(({ points, tone, filled, dashed }) => {
-    const line = `M${points.map(([time, value]) => `${x(time)} ${y(value)}`).join("L")}`;
-    const area = `${line}V${HEIGHT}H${x(points[0][0])}Z`;
-    return [filled && h("path.area", { d: area, "data-tone": tone }), h(dashed ? "path.dashed" : "path", { d: line, "data-tone": tone })];
-  });
+  const paths = series
+    .filter(({ points }) => points.some(([, value]) => value))
+    .map(({ points, tone, filled, dashed }) => {
+      const line = `M${points.map(([time, value]) => `${x(time)} ${y(value)}`).join("L")}`;
+      const area = `${line}V${HEIGHT}H${x(points[0][0])}Z`;
+      return [
+        filled && h("path.area", { d: area, "data-tone": tone }),
+        h(dashed ? "path.dashed" : "path", { d: line, "data-tone": tone }),
+      ];
+    });
   const grid = [0, HEIGHT / 2, HEIGHT].map((level) => h("line", { x1: 0, x2: WIDTH, y1: level, y2: level }));
   const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label };
   return h(selector, frame, grid, paths);

@@ -6,7 +6,7 @@ import { subjectLink } from "./routes.js";
 import { count, number, size, sum } from "./words.js";
 
 // Blues and greens for models, so that amber and red keep their meaning and violet can stand for jobs.
-const MODEL_HUES = [125, 145, 165, 185, 205, 225, 245, 265];
+const MODEL_HUES = { first: 145, range: 131 };
 const JOB_HUE = 320;
 const SETTLED = ["loaded", "running"];
 
@@ -18,11 +18,24 @@ export function replicaRow(replica, search) {
     workers && count(workers, "worker"),
     cpusBooked && `${number(cpusBooked)} of ${count(cpus, "CPU")}`,
   ];
-  return h("div.replica", { "data-replica": replica.name },
-    h("div.about",
-      h("div", replicaLink(replica.name), replica.admission !== "open" && h("span.state", { "data-tone": "warn" }, replica.admission)),
-      h("small", { title: offers }, holds.filter(Boolean).join(" · "))),
-    h("div.bars", bar("Memory", replica.memory, search), replica.gpus.map((gpu, index) => bar(`GPU ${index}`, gpu, search))));
+  return h(
+    "div.replica",
+    { "data-replica": replica.name },
+    h(
+      "div.about",
+      h(
+        "div",
+        replicaLink(replica.name),
+        replica.admission !== "open" && h("span.state", { "data-tone": "warn" }, replica.admission),
+      ),
+      h("small", { title: offers }, holds.filter(Boolean).join(" · ")),
+    ),
+    h(
+      "div.bars",
+      bar("Memory", replica.memory, search),
+      replica.gpus.map((gpu, index) => bar(`GPU ${index}`, gpu, search)),
+    ),
+  );
 }
 
 function bar(label, { total, booked, pieces, others }, search) {
@@ -31,20 +44,34 @@ function bar(label, { total, booked, pieces, others }, search) {
   const restWords = `${number(others)} ${pieces.length ? "more" : "small ones"}`;
   return [
     h("span.label", label),
-    h("div.bar", { role: "group", "aria-label": label },
+    h(
+      "div.bar",
+      { role: "group", "aria-label": label },
       pieces.map((each) => piece(each, width(each.size), search)),
-      others > 0 && h(search ? "span.piece.rest.dim" : "span.piece.rest", { style: width(rest), title: `${restWords}, ${size(rest)}` }, h("span", restWords))),
+      others > 0 &&
+        h(
+          search ? "span.piece.rest.dim" : "span.piece.rest",
+          { style: width(rest), title: `${restWords}, ${size(rest)}` },
+          h("span", restWords),
+        ),
+    ),
     h("span.amount", h("b", size(booked)), ` of ${size(total)}`),
   ];
 }
 
 /** The lists have the same links, so Tab passes these by. */
 function piece({ kind, name, part, phase, size: bytes }, width, search) {
-  const hue = kind === "job" ? JOB_HUE : MODEL_HUES[hash(name) % MODEL_HUES.length];
+  const hue = kind === "job" ? JOB_HUE : MODEL_HUES.first + (hash(name) % MODEL_HUES.range);
   const looks = [!SETTLED.includes(phase) && ".changing", search && (name.includes(search) ? ".found" : ".dim")];
   const title = `${kind} ${name}, ${part}: ${size(bytes)}, ${phase}`;
-  const attributes = { href: name && subjectLink(kind, name), style: `${width};--hue:${hue}`, title, "aria-label": title, tabindex: -1 };
+  const attributes = {
+    href: name && subjectLink(kind, name),
+    style: `${width};--hue:${hue}`,
+    title,
+    "aria-label": title,
+    tabindex: -1,
+  };
   return h(`a.piece${looks.filter(Boolean).join("")}`, attributes, h("span", name));
 }
 
-const hash = (name) => [...name].reduce((total, letter) => (total * 31 + letter.charCodeAt(0)) % 1000003, 7);
+const hash = (name) => [...name].reduce((total, letter) => (total * 37 + letter.charCodeAt(0)) % 1000003, 7);

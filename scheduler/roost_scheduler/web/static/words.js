@@ -1,6 +1,11 @@
 // Numbers, times and states as people read them.
 
-const UNITS = [[40, "TiB"], [30, "GiB"], [20, "MiB"], [10, "KiB"]];
+const UNITS = [
+  [40, "TiB"],
+  [30, "GiB"],
+  [20, "MiB"],
+  [10, "KiB"],
+];
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
@@ -44,7 +49,11 @@ export function size(bytes) {
 }
 
 export function span(seconds) {
-  const [length, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= each) ?? [1, "s"];
+  const [length, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([each]) => seconds >= each) ?? [1, "s"];
   return `${Math.max(0, Math.floor(seconds / length))} ${unit}`;
 }
 
