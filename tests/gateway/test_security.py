@@ -12,7 +12,7 @@ import pytest
 import pytest_asyncio
 import structlog
 
-from roost_agent import front
+from roost_agent.backends import front
 from roost_agent.backends.interface import Endpoint
 from roost_common import transport
 from roost_common.addresses import HostPort

@@ -1,5 +1,5 @@
 """The Envoy that stands between the network and an inference server, which itself stays on loopback."""
 
-from roost_agent.front.process import Entrance, entrance
+from roost_agent.backends.front.process import Entrance, entrance
 
 __all__ = ["Entrance", "entrance"]

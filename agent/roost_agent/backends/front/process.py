@@ -12,8 +12,8 @@ from typing import IO, NoReturn
 import structlog
 
 from roost_agent.backends import ports
+from roost_agent.backends.front.bootstrap import bootstrap
 from roost_agent.backends.interface import Endpoint
-from roost_agent.front.bootstrap import bootstrap
 from roost_agent.tasks import first_of
 from roost_common.addresses import HostPort
 from roost_common.envoy import program
