@@ -6,15 +6,16 @@ from collections.abc import Callable
 import structlog
 
 from roost_agent import wire
-from roost_agent.backends.interface import Backend, NeedsRoomError
-from roost_agent.reconciler import CopyId, Death, Load, Reconciler, Residence, Unload
+from roost_agent.artifacts.supply import ContentGoneError
+from roost_agent.backends.interface import Backend, LoadError, NeedsRoomError
+from roost_agent.reconciler import CopyId, Death, Diagnosis, Load, Reconciler, Residence, Unload
 from roost_agent.tasks import throttled
 from roost_common.errors import RoostError
 from roost_proto import link_pb2, scheduler_pb2
 
 log = structlog.get_logger()
 
-_REPORTS_PER_MESSAGE = 2000  # Even with the longest errors, this stays within the message limit.
+_REPORTS_PER_MESSAGE = 500  # Even with the longest errors, this stays within the message limit.
 
 
 class Holdings:
@@ -52,7 +53,7 @@ class Holdings:
             self._act()
 
     def server_died(self, death: Death) -> None:
-        self._reconciler.server_died(death)
+        self._reconciler.server_died(death, cache=True)
         self._act()
 
     def take_messages(self) -> list[link_pb2.AgentMessage]:
@@ -90,14 +91,18 @@ class Holdings:
             self._reconciler.progressed(copy)
             self._notify()
 
+        self._backend.journal.note(copy, "loading")
         try:
             residence = await self._backend.load(assignment, throttled(progress))
         except NeedsRoomError as refusal:
             log.debug("needs room", copy=str(copy), estimate=refusal.estimate)
             self._reconciler.needs_room(copy, refusal.estimate)
+        except ContentGoneError as error:
+            self._reconciler.content_gone(copy, self._note_failure("a load failed", copy, error))
         except Exception as error:
-            self._reconciler.load_failed(copy, _note_failure("a load failed", copy, error))
+            self._reconciler.load_failed(copy, self._note_failure("a load failed", copy, error), _diagnosis(error))
         else:
+            self._backend.journal.note(copy, "loaded")
             log.debug("loaded", copy=str(copy), memory=residence.memory)
             self._reconciler.loaded(copy, residence)
         self._loads.pop(copy, None)
@@ -112,19 +117,28 @@ class Holdings:
             if not self._reconciler.is_to_be_cached(copy):
                 self._backend.uncache(copy)
         except Exception as error:
-            self._reconciler.unload_failed(copy, _note_failure("an unload failed", copy, error))
+            self._reconciler.unload_failed(copy, self._note_failure("an unload failed", copy, error))
         else:
+            self._backend.journal.note(copy, "cleared away")
             log.debug("unloaded", copy=str(copy))
             self._reconciler.unloaded(copy)
         del self._unloads[copy]
         self._act()
 
+    def _note_failure(self, event: str, copy: CopyId, error: Exception) -> str:
+        reason = reason_for(error)
+        log.warning(event, copy=str(copy), error=reason)
+        self._backend.journal.note(copy, f"{event}: {reason}\n{_diagnosis(error).details}")
+        return reason
 
-def _note_failure(event: str, copy: CopyId, error: Exception) -> str:
-    """Whatever goes wrong with one copy is that copy's outcome: the scheduler is waiting to hear one."""
-    reason = str(error)
-    if not isinstance(error, RoostError | OSError):
-        log.exception("a fault in the agent")
-        reason = f"a fault in the agent: {error!r}"
-    log.warning(event, copy=str(copy), error=reason)
-    return reason
+
+def reason_for(error: Exception) -> str:
+    """Whatever goes wrong with one piece of work is its outcome: the scheduler is waiting to hear one."""
+    if isinstance(error, RoostError | OSError):
+        return str(error)
+    log.exception("a fault in the agent")
+    return f"a fault in the agent: {error!r}"
+
+
+def _diagnosis(error: Exception) -> Diagnosis:
+    return error.diagnosis if isinstance(error, LoadError) else Diagnosis()

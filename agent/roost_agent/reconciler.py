@@ -34,6 +34,19 @@ class State(Enum):
     UNLOADED = auto()
     UNLOAD_FAILED = auto()
     NEEDS_ROOM = auto()
+    CONTENT_GONE = auto()
+
+
+class Content(NamedTuple):
+    fingerprint: str  # Of an artifact's bytes.
+    stamp: str = ""  # Of what their source says about them, if that is anything to go by.
+
+
+class Diagnosis(NamedTuple):
+    """What is known of a failure, beyond its reason."""
+
+    details: str = ""
+    requirements: tuple[str, ...] = ()  # Capabilities that it turned out to need.
 
 
 class Residence(NamedTuple):
@@ -42,9 +55,11 @@ class Residence(NamedTuple):
     memory: int = 0
     http_port: int = 0
     grpc_port: int = 0
+    content: Content | None = None
 
 
 _NOWHERE = Residence()
+_UNDIAGNOSED = Diagnosis()
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +70,7 @@ class Assignment(Generic[Model]):
     memory: int = 0  # What is booked for it.
     sized: bool = False  # The booking rests on an estimate or a measurement.
     gpus: tuple[int, ...] = ()
+    content: Content | None = None  # The bytes to load, once a first load has fixed them.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +94,7 @@ class Report(NamedTuple):
     state: State
     error: str = ""
     residence: Residence = _NOWHERE  # With NEEDS_ROOM, its memory is the estimate.
+    diagnosis: Diagnosis = _UNDIAGNOSED
 
 
 class Death(NamedTuple):
@@ -87,6 +104,7 @@ class Death(NamedTuple):
     culprit: CopyId | None = None  # Its code was running when the process ended itself.
     suspects: frozenset[CopyId] = frozenset()  # They were at work, but something else may have done it.
     gpus: tuple[int, ...] = ()  # Which server it was: each set of GPUs has its own.
+    last_words: str = ""
 
 
 class AlreadyHeldError(Exception):
@@ -103,6 +121,7 @@ class _Held(Generic[Model]):
     clearing: bool = False  # An Unload is under way.
     cache: bool = False
     residence: Residence = _NOWHERE
+    diagnosis: Diagnosis = _UNDIAGNOSED
 
 
 class Reconciler(Generic[Model]):
@@ -173,9 +192,14 @@ class Reconciler(Generic[Model]):
             held.residence = Residence(estimate)
             self._end(held, State.NEEDS_ROOM, cache=True)
 
-    def load_failed(self, copy: CopyId, error: str) -> None:
+    def load_failed(self, copy: CopyId, error: str, diagnosis: Diagnosis = _UNDIAGNOSED) -> None:
         if held := self._loading(copy):
+            held.diagnosis = diagnosis
             self._end(held, State.FAILED, error)
+
+    def content_gone(self, copy: CopyId, error: str) -> None:
+        if held := self._loading(copy):
+            self._end(held, State.CONTENT_GONE, error)
 
     def unloaded(self, copy: CopyId) -> None:
         if (held := self._held.get(copy)) and held.clearing:
@@ -192,8 +216,11 @@ class Reconciler(Generic[Model]):
             # No removal would come to try again, and the scheduler must still hear how the copy ended.
             self.unloaded(copy)
 
-    def server_died(self, death: Death) -> None:
-        """The culprit fails, and so does whoever is a suspect for the second time. What else was loaded is lost."""
+    def server_died(self, death: Death, *, cache: bool = False) -> None:
+        """The culprit fails, and so does whoever is a suspect for the second time. What else was loaded is lost.
+
+        With `cache` the lost keep their artifacts, which may be the last there are of their content.
+        """
         guilty = {copy for copy in death.suspects if copy in self._suspected} | {death.culprit}
         self._suspect(death.suspects)
         for copy, held in self._held.items():
@@ -201,9 +228,10 @@ class Reconciler(Generic[Model]):
                 continue
             if copy in guilty:
                 doing = "loading" if held.state is State.LOADING else "running"
+                held.diagnosis = Diagnosis(death.last_words)
                 self._end(held, State.FAILED, f"the server {death.cause} while this model was {doing}")
             elif held.state is State.LOADED:
-                self._end(held, State.LOST, f"the server {death.cause}")
+                self._end(held, State.LOST, f"the server {death.cause}", cache=cache)
 
     def _loading(self, copy: CopyId) -> _Held[Model] | None:
         held = self._held.get(copy)
@@ -218,7 +246,8 @@ class Reconciler(Generic[Model]):
     def _report(self, held: _Held[Model], state: State, error: str = "") -> None:
         copy = held.assignment.copy
         residence = held.residence if state in (State.LOADED, State.NEEDS_ROOM) else _NOWHERE
-        self._reports[copy] = Report(copy, held.ticket, state, error, residence)
+        diagnosis = held.diagnosis if state is State.FAILED else _UNDIAGNOSED
+        self._reports[copy] = Report(copy, held.ticket, state, error, residence, diagnosis)
 
     def _suspect(self, copies: Iterable[CopyId]) -> None:
         self._suspected.update(dict.fromkeys(sorted(copies)))

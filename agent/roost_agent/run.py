@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import signal
 from collections.abc import Callable
 
@@ -12,6 +13,7 @@ from roost_agent import backends
 from roost_agent.backends.interface import Backend
 from roost_agent.holdings import Holdings
 from roost_agent.link import Correspondent, Link
+from roost_agent.questions import Questions
 from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
 from roost_agent.workers import Workshop, WorkshopSettings
@@ -33,6 +35,17 @@ def run(settings: Settings) -> None:
         uvloop.run(_Agent(settings, backends.open_backend(settings)).run())
 
 
+class _Workshop(Workshop):
+    """Sees only the requests for workers' logs."""
+
+    def obey(self, orders: link_pb2.Orders) -> None:
+        if requests := orders.log_requests:
+            orders = copy.copy(orders)
+            orders.ClearField("log_requests")
+            orders.log_requests.extend(request for request in requests if request.worker)
+        super().obey(orders)
+
+
 def _workshop(settings: Settings, notify: Callable[[], None]) -> Workshop:
     offer = WorkshopSettings(
         millicpus=settings.millicpus,
@@ -41,7 +54,7 @@ def _workshop(settings: Settings, notify: Callable[[], None]) -> Workshop:
         lease_seconds=settings.worker_lease_seconds,
         gpu_devices=tuple(gpu.device for gpu in settings.gpus),
     )
-    return Workshop(settings.work_dir / "workers", offer, notify)
+    return _Workshop(settings.work_dir / "workers", offer, notify)
 
 
 class _Agent:
@@ -53,6 +66,7 @@ class _Agent:
         self._workshop = _workshop(settings, news.set) if settings.run_jobs else None
         # Workers first, so that a disagreement about a copy costs them none of their orders.
         parts: list[Correspondent] = [self._workshop, self._holdings] if self._workshop else [self._holdings]
+        parts.append(Questions(backend, news.set))
         self._link = Link(settings, self._introduce, parts, news)
 
     async def run(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from roost_agent.gpus import Gpu
 from roost_common.addresses import HostPort
+from roost_common.tls import Tls
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,4 +30,8 @@ class Settings:
     work_dir: Path
     schedulers: tuple[HostPort, ...]
     token: str | None
+    tls: Tls
     state_dir: Path | None
+    python: str | None = None
+    requirements: Path | None = None
+    inference_workers: int = 0

@@ -18,7 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from roost_agent.artifacts import sources, worker
+from roost_agent.artifacts import errands, sources, worker
 from roost_agent.artifacts.destination import Destination
 from roost_agent.artifacts.fetcher import Fetcher
 from roost_common.errors import RoostError
@@ -60,8 +60,8 @@ def fetch_here(tmp_path):
     """What a worker does, without the process."""
 
     def fetch(uri):
-        worker.fetch(str(uri), tmp_path / "staging/artifact", lambda: None)
-        return contents(tmp_path / "staging/artifact")
+        errands.fetch(tmp_path / "staging", lambda: None, str(uri))
+        return contents(tmp_path / "staging/.artifact")
 
     return fetch
 
@@ -71,9 +71,9 @@ async def fetch(tmp_path):
     fetcher, numbers = Fetcher(), itertools.count()
 
     async def fetch(uri, progress=lambda: None):
-        folder = tmp_path / f"staging-{next(numbers)}/artifact"
+        folder = tmp_path / f"staging-{next(numbers)}"
         await fetcher.fetch(str(uri), folder, progress)
-        return contents(folder)
+        return contents(folder / ".artifact")
 
     with contextlib.closing(fetcher):
         yield fetch
@@ -92,7 +92,7 @@ def test_a_local_folder_is_copied_with_its_inner_links(tmp_path, fetch_here):
     (source / "latest").symlink_to(source / "model.joblib")
     fetch_here(source.as_uri())
     shutil.rmtree(source)
-    assert contents(tmp_path / "staging/artifact") == FILES | {"latest": b"weights"}
+    assert contents(tmp_path / "staging/.artifact") == FILES | {"latest": b"weights"}
 
 
 @pytest.mark.parametrize("name", ["model.zip", "model.tar.gz"])
@@ -102,7 +102,7 @@ def test_an_archive_is_unpacked_and_loses_a_wrapper_that_is_no_version(
 ):
     archive = archive_of(tmp_path / name, {packed_in + file: content for file, content in FILES.items()})
     assert fetch_here(archive) == {unpacked_in + file: content for file, content in FILES.items()}
-    assert os.listdir(tmp_path / "staging") == ["artifact"]  # noqa: PTH208
+    assert sorted(os.listdir(tmp_path / "staging")) == [".artifact", ".inventory"]  # noqa: PTH208
 
 
 @pytest.mark.parametrize("name", ["model.zip", "model.tar.gz"])
@@ -128,13 +128,15 @@ def test_no_object_key_writes_outside(tmp_path):
             return {"bucket/iris/../../escaped": {"type": "file", "size": 1}}
 
     with pytest.raises(RoostError, match="leads outside"):
-        sources._tree(Bucket(), "s3://bucket/iris", Destination(tmp_path / "staging/artifact", lambda: None))
+        sources._tree(Bucket(), "s3://bucket/iris").download(Destination(tmp_path / "staging/artifact", lambda: None))
 
 
 @pytest.mark.parametrize(
     ("spoil", "complaint"),
     [
         (lambda source: (source / "secret").symlink_to(source.parent), "the link secret leads outside"),
+        (lambda source: (source / "loop").symlink_to(source), "the link loop leads to a folder that holds it"),
+        (lambda source: (source / "lost").symlink_to("gone"), "the link lost leads to nothing"),
         (lambda source: os.mkfifo(source / "pipe"), "neither a file nor a folder"),
         (lambda source: None, "it is empty"),
     ],

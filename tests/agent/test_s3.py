@@ -9,6 +9,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from roost_agent.artifacts.fetcher import Fetcher
+from roost_agent.artifacts.inventory import Inventory
 from roost_common.errors import RoostError
 from roost_common.processes import ProcessGroup
 from tests.agent.driving import Scheduler
@@ -92,7 +93,22 @@ def test_a_model_loads_from_a_private_bucket_and_from_a_signed_link(s3, tmp_path
 async def test_without_credentials_only_a_public_bucket_can_be_read(tmp_path):
     fetcher = Fetcher()
     await fetcher.fetch("s3://public/iris", tmp_path / "public", lambda: None)
-    assert (tmp_path / "public/1/model.joblib").is_file()
+    assert (tmp_path / "public/.artifact/1/model.joblib").is_file()
     with pytest.raises(RoostError, match="PermissionError"):
         await fetcher.fetch("s3://private/iris", tmp_path / "private", lambda: None)
+    fetcher.close()
+
+
+async def test_an_object_is_downloaded_again_only_if_it_was_overwritten(s3, tmp_path):
+    fetcher = Fetcher()
+    s3.put_object(Bucket="public", Key="nightly/model.txt", Body=b"monday")
+    for number, uri in enumerate(["s3://public/nightly", "s3://public/nightly/model.txt"]):
+        first, same, changed = (tmp_path / f"{name}-{number}" for name in ("first", "same", "changed"))
+        await fetcher.fetch(uri, first, lambda: None)
+        known = Inventory.read(first).content
+        await fetcher.fetch(uri, same, lambda: None, known.stamp)
+        assert not same.exists()
+        s3.put_object(Bucket="public", Key="nightly/model.txt", Body=b"night%d" % number)
+        await fetcher.fetch(uri, changed, lambda: None, known.stamp)
+        assert Inventory.read(changed).content.fingerprint != known.fingerprint
     fetcher.close()

@@ -18,6 +18,19 @@ def unpack_if_archive(file: Path, destination: Destination) -> None:
         _unwrap(destination.folder)
 
 
+def unpack_entry(tar: Path, entry: str, destination: Destination) -> None:
+    """Takes one file or folder from the top of an upload."""
+    with tarfile.open(tar, "r:") as packed:
+        members = [member for member in packed if member.name.partition("/")[0] == entry]
+        if not members:
+            raise RoostError(f"the upload has nothing called {entry!r}")
+        for member in members:
+            if not member.isdir():
+                _extract(packed, member, member.name.removeprefix(f"{entry}/"), destination)
+    if members[0].name == entry and members[0].isfile():
+        unpack_if_archive(destination.folder / entry, destination)
+
+
 def _unpack_zip(archive: Path, destination: Destination) -> None:
     with zipfile.ZipFile(archive) as packed:
         members = [item for item in packed.infolist() if not item.is_dir() and "__MACOSX/" not in item.filename]
@@ -29,16 +42,19 @@ def _unpack_zip(archive: Path, destination: Destination) -> None:
 def _unpack_tar(archive: Path, destination: Destination) -> None:
     with tarfile.open(archive) as packed:
         for member in packed:
-            if member.isdir():
-                continue
-            try:
-                content = packed.extractfile(member)  # For a link, that of the member that it names.
-            except (KeyError, RecursionError):
-                content = None
-            if content is None:
-                raise RoostError(f"{member.name!r} is neither a file nor a link to a file in the archive")
-            destination.reserve(member.size)
-            destination.write(member.name, content)
+            if not member.isdir():
+                _extract(packed, member, member.name, destination)
+
+
+def _extract(packed: tarfile.TarFile, member: tarfile.TarInfo, name: str, destination: Destination) -> None:
+    try:
+        content = packed.extractfile(member)  # For a link, that of the member that it names.
+    except (KeyError, RecursionError):
+        content = None
+    if content is None:
+        raise RoostError(f"{member.name!r} is neither a file nor a link to a file in the archive")
+    destination.reserve(member.size)
+    destination.write(name, content)
 
 
 def _unwrap(folder: Path) -> None:

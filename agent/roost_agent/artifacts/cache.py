@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from roost_common import limits
@@ -21,7 +21,8 @@ def default_limit(folder: Path) -> int:
 class Cache:
     """Folders come and go by rename, so an entry is whole or absent. The one that came first goes first."""
 
-    def __init__(self, root: Path, limit: int) -> None:
+    def __init__(self, root: Path, limit: int, on_discard: Callable[[str], None]) -> None:
+        self._on_discard = on_discard
         self._limit = limit
         self._root = root
         self._sizes: dict[str, int] = {}  # Oldest first.
@@ -37,11 +38,11 @@ class Cache:
     def path(self, key: str) -> Path | None:
         return self._root / key if key in self._sizes else None
 
-    async def put(self, key: str, folder: Path) -> bool:
+    async def put(self, key: str, folder: Path, *, displace: bool = True) -> bool:
         """Moves `folder` in, unless it is too large or the disk refuses. Says whether it did."""
         try:
             size = await asyncio.to_thread(_size_on_disk, folder)
-            if size > self._limit:
+            if size > self._limit - (0 if displace else self._total):
                 return False
             self.discard(key)
             self._root.mkdir(exist_ok=True)
@@ -60,6 +61,7 @@ class Cache:
         if key not in self._sizes:
             return
         self._total -= self._sizes.pop(key)
+        self._on_discard(key)
         try:
             trash = (self._root / key).rename(self._root / f"{_TRASH}{uuid.uuid4().hex}")
         except OSError:  # Even a rename can need space.

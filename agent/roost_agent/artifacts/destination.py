@@ -9,7 +9,7 @@ from roost_common import words
 from roost_common.errors import RoostError
 
 NO_SPACE = "the agent's disk is"  # How each complaint of a full disk begins.
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 
 
 class Destination:
@@ -38,7 +38,7 @@ class Destination:
     def write(self, name: str, content: IO[bytes]) -> Path:
         path = self.path(name)
         with content, path.open("wb") as file:
-            while chunk := content.read(_CHUNK_BYTES):
+            while chunk := content.read(CHUNK_BYTES):
                 file.write(chunk)
                 self.progress()
         return path

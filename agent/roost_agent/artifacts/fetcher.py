@@ -36,18 +36,23 @@ class Fetcher:
         self._quick = asyncio.Semaphore(_QUICK_FETCHES)
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
 
-    async def fetch(self, uri: str, destination: Path, progress: Progress) -> None:
-        """Makes the folder `destination`, with the artifact in it. Once this has ended, nothing writes there."""
+    async def fetch(self, uri: str, folder: Path, progress: Progress, unless_stamp: str = "") -> None:
+        try:
+            await self.run("fetch", folder, progress, uri, unless_stamp)
+        except RoostError as error:
+            raise type(error)(redact(f"cannot fetch {uri}", uri) + f": {redact(str(error), uri)}") from None
+
+    async def run(self, errand: str, folder: Path, progress: Progress, *arguments: str) -> None:
+        """Has one of roost_agent.artifacts.errands fill `folder`. Once this has ended, nothing writes there."""
 
         def advance() -> None:
             progress()
             self._all.advance()
 
         async with self._all.turn(progress), brief_turn(self._quick, _QUICK_SECONDS), self._worker() as worker:
-            error = await worker.fetch(uri, destination, advance, self._stall_seconds)
+            error = await worker.run([errand, str(folder), *arguments], advance, self._stall_seconds)
         if error:
-            kind = DiskFullError if error.startswith(NO_SPACE) else RoostError
-            raise kind(redact(f"cannot fetch {uri}", uri) + f": {redact(error, uri)}")
+            raise (DiskFullError if error.startswith(NO_SPACE) else RoostError)(error)
 
     def close(self) -> None:
         for worker in list(self._idle):
@@ -102,10 +107,10 @@ class _Worker:
             )
         return cls(process, reader, writer)
 
-    async def fetch(self, uri: str, destination: Path, progress: Progress, stall_seconds: float) -> str | None:
+    async def run(self, request: list[str], progress: Progress, stall_seconds: float) -> str | None:
         """What went wrong, if anything."""
         self.busy = True
-        self._writer.write(json.dumps([uri, str(destination)]).encode() + b"\n")
+        self._writer.write(json.dumps(request).encode() + b"\n")
         try:
             while (line := await self._read_line(stall_seconds)) == b"\n":
                 progress()

@@ -1,7 +1,7 @@
 """The process that fetches. Its standard input is a socket to the agent.
 
-A request is a line of JSON, `[URI, DESTINATION]`. Empty lines in reply mean progress, and a line of JSON ends the
-reply: null, or what went wrong.
+A request is a line of JSON, `[ERRAND, FOLDER, ARGUMENT...]`. Empty lines in reply mean progress, and a line of JSON
+ends the reply: null, or what went wrong.
 """
 
 import errno
@@ -9,24 +9,15 @@ import json
 import socket
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from roost_agent.artifacts import archives, sources
-from roost_agent.artifacts.destination import NO_SPACE, Destination
+from roost_agent.artifacts.destination import NO_SPACE
+from roost_agent.artifacts.errands import ERRANDS
 from roost_agent.artifacts.uris import redact
 from roost_common import limits
 from roost_common.errors import RoostError
 
 _PROGRESS_SECONDS = 0.2
-
-
-def fetch(uri: str, folder: Path, progress: Callable[[], None]) -> None:
-    destination = Destination(folder, progress)
-    if single_file := sources.download(uri, destination):
-        archives.unpack_if_archive(single_file, destination)
-    if not any(folder.iterdir()):
-        raise RoostError("it is empty")
 
 
 def _describe(error: Exception) -> str:
@@ -50,12 +41,12 @@ def main() -> None:
             agent.sendall(b"\n")
 
     for line in agent.makefile("rb"):
-        uri, folder = json.loads(line)
+        errand, folder, *arguments = json.loads(line)
         problem = None
         try:
-            fetch(uri, Path(folder), progress)
+            ERRANDS[errand](Path(folder), progress, *arguments)
         except Exception as error:
-            problem = redact(_describe(error), uri)[: limits.ERROR_LENGTH]
+            problem = redact(_describe(error), arguments[0])[: limits.ERROR_LENGTH]
         agent.sendall(json.dumps(problem).encode() + b"\n")
 
 

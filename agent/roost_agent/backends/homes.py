@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from roost_agent.backends import front
 from roost_agent.backends.interface import Driver, Endpoint
 from roost_agent.backends.servers import AttachedServer, Server, SupervisedServer
+from roost_agent.journal import Journal
 from roost_agent.reconciler import CopyId, Death
 from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
@@ -27,7 +29,8 @@ class _GpuServer:
 class Homes:
     """The replica's own server sees no GPU, and always runs. Any other runs only while it has a copy."""
 
-    def __init__(self, settings: Settings, make_driver: Callable[[str], Driver]) -> None:
+    def __init__(self, settings: Settings, make_driver: Callable[[str], Driver], journal: Journal) -> None:
+        self._journal = journal
         self._settings = settings
         self._make_driver = make_driver
         self._on_gpus: dict[Gpus, _GpuServer] = {}
@@ -95,8 +98,12 @@ class Homes:
         settings = self._settings
         suffix = f".gpu{'-'.join(map(str, gpus))}" if gpus else ""
         driver = self._make_driver(suffix)
+        folder = settings.work_dir / f"front{suffix}"
+        entrance = front.entrance(settings.advertise, settings.attach, settings.tls, folder)
         if address := settings.attach:
             grpc_port = settings.attach_grpc_port or address.port + 1
-            return AttachedServer(driver, Endpoint(address.host, address.port, grpc_port))
+            return AttachedServer(driver, Endpoint(address.host, address.port, grpc_port), entrance, self._journal)
         devices = [settings.gpus[index].device for index in gpus]
-        return SupervisedServer(driver, settings.advertise or "127.0.0.1", settings.work_dir, devices, suffix)
+        return SupervisedServer(
+            driver, settings.advertise or "127.0.0.1", entrance, settings.work_dir, devices, suffix, self._journal
+        )

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from roost_agent.reconciler import CopyId, Death, Residence
+from roost_agent.journal import Journal
+from roost_agent.reconciler import Content, CopyId, Death, Diagnosis, Residence
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
+from roost_common.errors import RoostError
 
 
 class Endpoint(NamedTuple):
@@ -22,8 +24,16 @@ class NeedsRoomError(Exception):
         self.estimate = estimate
 
 
+class LoadError(RoostError):
+    def __init__(self, reason: str, diagnosis: Diagnosis) -> None:
+        super().__init__(reason)
+        self.diagnosis = diagnosis
+
+
 class Backend(Protocol):
     """Holds copies. A load or an unload that fails raises RoostError with the reason."""
+
+    journal: Journal
 
     @property
     def capabilities(self) -> tuple[str, ...]: ...
@@ -53,6 +63,12 @@ class Backend(Protocol):
         """The copies that are not held, but whose artifacts are."""
 
     def uncache(self, copy: CopyId) -> None: ...
+
+    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
+        """What a model's URI holds now."""
+
+    async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:
+        """A part of some content, if it is here, for another agent; and whether that is the last part."""
 
 
 class ServerGoneError(Exception):

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from roost_agent.backends.interface import Backend
-from roost_agent.reconciler import CopyId, Death, Residence
+from roost_agent.journal import Journal
+from roost_agent.reconciler import Content, CopyId, Death, Residence
 from roost_agent.settings import Settings
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
@@ -20,6 +21,9 @@ def open_backend(settings: Settings) -> Backend:
 class _NoBackend:
     capabilities = ()
     endpoint = None
+
+    def __init__(self) -> None:
+        self.journal = Journal()
 
     async def run(self, on_death: Callable[[Death], None]) -> None:
         await asyncio.Future()
@@ -44,3 +48,9 @@ class _NoBackend:
 
     def uncache(self, copy: CopyId) -> None:
         pass
+
+    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
+        return known
+
+    async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:
+        return None

@@ -13,8 +13,10 @@ import structlog
 
 from roost_agent import gpus
 from roost_agent.backends import ports
+from roost_agent.backends.front import Entrance
 from roost_agent.backends.interface import Connection, Driver, Endpoint, ServerGoneError
 from roost_agent.backends.output import ServerOutput
+from roost_agent.journal import Journal
 from roost_agent.reconciler import Death
 from roost_agent.tasks import first_of
 from roost_common.addresses import HostPort
@@ -33,8 +35,10 @@ _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.S
 
 
 class Server(ABC):
-    def __init__(self, driver: Driver, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+    def __init__(self, driver: Driver, listen: Endpoint, entrance: Entrance, journal: Journal) -> None:
+        self._journal = journal
+        self._listen, self._entrance = listen, entrance
+        self.endpoint = listen  # Where others call it, which may be a front.
         self.driver = driver
         self._log = log
         self.load_turn = asyncio.Semaphore()  # A server can measure only one load at a time.
@@ -46,6 +50,9 @@ class Server(ABC):
         while True:
             death = await self._live_once()
             self._log.warning(f"the inference server {death.cause}", culprit=death.culprit and str(death.culprit))
+            self._journal.note(None, f"the inference server {death.cause}")
+            if death.culprit:
+                self._journal.note(death.culprit, f"the server {death.cause} while this model's code ran")
             on_death(death)
 
     async def available(self) -> None:
@@ -112,26 +119,38 @@ class Server(ABC):
 
 class AttachedServer(Server):
     async def _live_once(self) -> Death:
-        connection = self.driver.connect(self.endpoint)
+        connection = self.driver.connect(self._listen)
         try:
-            log.info(f"waiting for the inference server at {HostPort(self.endpoint.host, self.endpoint.grpc_port)}")
+            log.info(f"waiting for the inference server at {HostPort(self._listen.host, self._listen.grpc_port)}")
             await connection.established()
-            await self._serve(connection, first_of(connection.broken(), _ping_for_ever(connection)))
+            self._journal.note(None, "attached to a running server, whose output does not pass through the agent")
+            async with self._entrance(self._listen) as self.endpoint:
+                await self._serve(connection, first_of(connection.broken(), _ping_for_ever(connection)))
         finally:
             await connection.close()
         return self._inquest("went away", by_its_own_hand=False)
 
 
 class SupervisedServer(Server):
-    def __init__(self, driver: Driver, host: str, work_dir: Path, devices: Sequence[str], suffix: str) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        host: str,
+        entrance: Entrance,
+        work_dir: Path,
+        devices: Sequence[str],
+        suffix: str,
+        journal: Journal,
+    ) -> None:
         """It sees no GPU but `devices`. `suffix` sets its files apart from those of the replica's other servers."""
         self._devices = devices
         self._suffix = suffix
         self._work_dir = work_dir
-        self._loopback = HostPort(host, 0).is_loopback
         self._process: ProcessGroup | None = None
         self._has_lived = False
-        super().__init__(driver, Endpoint(host if self._loopback else "127.0.0.1", 0, 0))
+        super().__init__(
+            driver, Endpoint(host if HostPort(host, 0).is_loopback else "127.0.0.1", 0, 0), entrance, journal
+        )
         if devices:
             self._log = log.bind(gpus=",".join(devices))
 
@@ -143,19 +162,19 @@ class SupervisedServer(Server):
     async def _live_once(self) -> Death:
         for failures in itertools.count():
             try:
-                status = await self._start_and_serve()
+                status, output = await self._start_and_serve()
                 break
             except RoostError as error:
                 if not self._has_lived:
                     raise
                 log.error(str(error))
                 await asyncio.sleep(min(2**failures, 30))
-        return self._inquest(describe_exit(status), by_its_own_hand=-status not in _SIGNALS_FROM_OUTSIDE)
+        death = self._inquest(describe_exit(status), by_its_own_hand=-status not in _SIGNALS_FROM_OUTSIDE)
+        return death._replace(last_words=await asyncio.to_thread(output.last_words))
 
-    async def _start_and_serve(self) -> int:
-        listen_host = self.endpoint.host if self._loopback else "0.0.0.0"
-        listen = Endpoint(listen_host, *ports.choose(listen_host, self._work_dir / f"ports{self._suffix}"))
-        self.endpoint = listen._replace(host=self.endpoint.host)
+    async def _start_and_serve(self) -> tuple[int, ServerOutput]:
+        host = self._listen.host
+        listen = Endpoint(host, *ports.choose(host, self._work_dir / f"ports{self._suffix}"))
         self.driver.forget_activity()
         self._process = process = ProcessGroup(
             self.driver.command(listen),
@@ -164,12 +183,14 @@ class SupervisedServer(Server):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        output = ServerOutput(process, self._work_dir / f"server{self._suffix}.log")
-        connection = self.driver.connect(self.endpoint)
+        output = ServerOutput(process, self._work_dir / f"server{self._suffix}.log", self._journal.listener())
+        connection = self.driver.connect(listen)
         try:
-            await _started(process, connection, output)
-            self._has_lived = True
-            return await self._serve(connection, first_of(process.ended(), _end_if_hung(process, connection)))
+            async with self._entrance(listen) as self.endpoint:
+                await _started(process, connection, output)
+                self._has_lived = True
+                end = first_of(process.ended(), _end_if_hung(process, connection))
+                return await self._serve(connection, end), output
         finally:
             await connection.close()
             await asyncio.to_thread(process.stop, _STOP_SECONDS)

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from roost_agent.artifacts import estimates
 from roost_agent.artifacts.cache import default_limit
-from roost_agent.artifacts.fetcher import DiskFullError, Fetcher
-from roost_agent.artifacts.store import ARTIFACT, Store
+from roost_agent.artifacts.fetcher import Fetcher
+from roost_agent.artifacts.relay import Relay
+from roost_agent.artifacts.store import Store
+from roost_agent.artifacts.supply import Supply
 from roost_agent.backends.homes import Homes
 from roost_agent.backends.interface import Driver, Endpoint, NeedsRoomError, ServerGoneError
 from roost_agent.backends.servers import Server
-from roost_agent.reconciler import CopyId, Death, Residence
+from roost_agent.journal import Journal
+from roost_agent.reconciler import Content, CopyId, Death, Residence
 from roost_agent.settings import Settings
 from roost_agent.tasks import Progress, Turnstile, brief_turn
 from roost_agent.wire import Assignment
@@ -28,10 +31,13 @@ class ServingBackend:
     def __init__(self, settings: Settings, make_driver: Callable[[str], Driver], models: Path) -> None:
         """`make_driver` takes the suffix that sets one server's files apart from another's."""
         self._memory = settings.memory
-        self._homes = Homes(settings, make_driver)
+        self._processes = 1 + settings.inference_workers  # Each holds every copy.
+        self.journal = Journal()
+        self._homes = Homes(settings, make_driver, self.journal)
         self._main = self._homes.main
         self._store = Store(models, default_limit(models) if settings.cache_size is None else settings.cache_size)
         self._fetcher = Fetcher()
+        self._supply = Supply(self._store, self._fetcher, Relay(settings))
         self._loading = Turnstile(_CALLS_AT_ONCE)
         self._unloading = asyncio.Semaphore(_CALLS_AT_ONCE)
 
@@ -54,8 +60,7 @@ class ServingBackend:
         await self._main.unavailable()
 
     async def take_stock(self) -> list[tuple[Assignment, Residence | None]]:
-        found, damaged = await asyncio.to_thread(self._store.take_stock)
-        await self._store.cache.take_stock()
+        found, damaged = await self._store.take_stock()
         whole = [assignment for assignment in found if self._homes.has(assignment.gpus)]
         for copy in damaged + [assignment.copy for assignment in found if not self._homes.has(assignment.gpus)]:
             self._homes.admit(copy, ())
@@ -71,11 +76,15 @@ class ServingBackend:
         copy = assignment.copy
         _refuse_what_cannot_be_honoured(assignment.model.modelSpec)
         if not (self._store.holds(copy) or self._store.revive(assignment)):
-            await self._fetch(assignment, progress)
+            await self._supply.stage(assignment, progress)
+            self._main.driver.prepare(assignment, self._store.staging_folder(copy))
+            self._store.publish(assignment)
         if not assignment.sized:
             content = self._main.driver.content(assignment, self._store.folder(copy))
-            estimate = await asyncio.to_thread(estimates.memory_for, content, self._memory)
+            share = self._memory // self._processes
+            estimate = self._processes * await asyncio.to_thread(estimates.memory_for, content, share)
             if estimate > assignment.memory:
+                self._store.await_room(copy)
                 raise NeedsRoomError(estimate)
         server = self._homes.admit(copy, assignment.gpus)
         return await self._homes.unless_it_cannot_start(copy, self._load_into(server, copy, progress))
@@ -86,29 +95,27 @@ class ServingBackend:
                 await _unload_from(server, copy)
             await self._homes.release(copy)
         if not (cache and await self._store.shelve(copy)):
-            await asyncio.to_thread(self._store.remove, copy)
+            await self._store.remove(copy)
+        self._store.drop_finding(copy.name)  # Its successor is loaded by now, if that was to be here.
 
     def cached(self) -> list[CopyId]:
         return self._store.cached()
 
     def uncache(self, copy: CopyId) -> None:
         self._store.cache.discard(str(copy))
+        self._store.drop_finding(copy.name)
+
+    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
+        return await self._supply.inspect(name, uri, known)
+
+    async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:
+        return await self._supply.read(fingerprint, offset)
 
     async def _find(self, copy: CopyId) -> Residence | None:
         """Only an attached server outlasts its agent, and that has no GPUs."""
         if not await self._main.connection().is_loaded(copy):
             return None
         return self._residence(self._homes.admit(copy, ()), copy)
-
-    async def _fetch(self, assignment: Assignment, progress: Progress) -> None:
-        staging = self._store.staging_folder(assignment.copy)
-        try:
-            await self._fetcher.fetch(assignment.model.modelSpec.uri, staging / ARTIFACT, progress)
-        except DiskFullError:
-            self._store.cache.clear()  # The scheduler will try again, and a wanted copy comes before a spare one.
-            raise
-        self._main.driver.prepare(assignment, staging)
-        self._store.publish(assignment)
 
     async def _load_into(self, server: Server, copy: CopyId, progress: Progress) -> Residence:
         folder = self._store.folder(copy)
@@ -126,9 +133,8 @@ class ServingBackend:
 
     def _residence(self, server: Server, copy: CopyId) -> Residence:
         memory = server.connection().measured(self._store.folder(copy))
-        if server is self._main:
-            return Residence(memory)
-        return Residence(memory, server.endpoint.http_port, server.endpoint.grpc_port)
+        ports = (0, 0) if server is self._main else (server.endpoint.http_port, server.endpoint.grpc_port)
+        return Residence(memory, *ports, self._store.content(copy))
 
 
 async def _unload_from(server: Server, copy: CopyId) -> None:

@@ -43,8 +43,15 @@ def agent(
         str | None, _flag("memory", "Room for models, such as 2Gi. By default, what the server leaves.", "SIZE")
     ] = None,
     cache_size: Annotated[
-        str | None, _flag("cache-size", "Disk for sleeping models. By default 10Gi, or a tenth of the disk.", "SIZE")
+        str | None, _flag("cache-size", "Disk for unloaded models. By default 10Gi, or a tenth of the disk.", "SIZE")
     ] = None,
+    python: Annotated[str | None, _flag("python", "The server's Python: a version, or an interpreter.", "V")] = None,
+    requirements: Annotated[
+        Path | None, _flag("requirements", "The server's libraries, in place of Roost's own choice.", "FILE")
+    ] = None,
+    inference_workers: Annotated[
+        int, _flag("inference-workers", "Processes that predict, each with every model.", "N", min=0, max=256)
+    ] = 0,
     gpu: Annotated[
         list[str] | None,
         _flag("gpu", "Offer this GPU, of this size. Repeatable. By default, all that NVML finds.", "INDEX[=SIZE]"),
@@ -57,7 +64,7 @@ def agent(
         int | None, _flag("attach-grpc-port", "Its gRPC port, if not the next one up.", "PORT", min=1, max=65535)
     ] = None,
     advertise: Annotated[
-        str | None, _flag("advertise", "Where others reach the server, which then listens off loopback.", "HOST")
+        str | None, _flag("advertise", "Where gateways reach the server. Off loopback it gets a front.", "HOST")
     ] = None,
     capability: Annotated[
         list[str] | None, _flag("capability", "Announce this in place of the backend's own. Repeatable.", "NAME")
@@ -77,6 +84,9 @@ def agent(
     work_dir: WorkDir = None,
     scheduler: options.Scheduler = DEFAULT_SCHEDULER,
     token: options.Token = None,
+    tls_ca: options.TlsCa = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
     state_dir: options.StateDir = None,
     log_level: options.Logging = options.LogLevel.INFO,
 ) -> None:
@@ -84,7 +94,7 @@ def agent(
     from roost_agent import machine
     from roost_agent.run import run
     from roost_agent.settings import Settings
-    from roost_common import logs
+    from roost_common import logs, tls
     from roost_common.tokens import default_state_dir
 
     if problem := limits.name_problem(server):
@@ -93,8 +103,10 @@ def agent(
         raise RoostError(f"--worker-lease must be above 0, and at most {_LONGEST_LEASE_SECONDS} seconds")
     if cpus is not None and not 0.001 <= cpus <= _MOST_CPUS:
         raise RoostError(f"--cpus must be from 0.001 to {_MOST_CPUS}")
+    if (python or requirements or inference_workers) and (attach or backend is not BackendName.MLSERVER):
+        raise RoostError("--python, --requirements and --inference-workers are for an MLServer that the agent starts")
     gpus = _gpus(gpu or [], hidden=no_gpus, attached=bool(attach))
-    servers = 0 if backend is BackendName.NONE else 1 + len(gpus)
+    servers = 0 if backend is BackendName.NONE else (1 + len(gpus)) * (1 + inference_workers)
     settings = Settings(
         server=server,
         replica=replica,
@@ -115,7 +127,11 @@ def agent(
         work_dir=(work_dir or (state_dir or default_state_dir()) / "agents" / f"{server}-{replica}").absolute(),
         schedulers=tuple(map(HostPort.parse, scheduler.split(","))),
         token=token,
+        tls=tls.for_client(tls_ca, tls_cert, tls_key),
         state_dir=state_dir,
+        python=python,
+        requirements=requirements,
+        inference_workers=inference_workers,
     )
     logs.configure(log_level)
     run(settings)

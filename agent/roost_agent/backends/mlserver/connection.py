@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import json
+import re
 from pathlib import Path
 
 import grpc
 from google.protobuf import any_pb2, wrappers_pb2
 
-from roost_agent.backends.interface import Endpoint, ServerGoneError
+from roost_agent.backends.interface import Endpoint, LoadError, ServerGoneError
 from roost_agent.backends.mlserver import model_settings
-from roost_agent.reconciler import CopyId
+from roost_agent.reconciler import CopyId, Diagnosis
 from roost_common import limits
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
@@ -21,6 +23,8 @@ _OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 200),
 )
 _MEASURED = ".measured"
+_FAILURE = ".failure"
+_REQUIREMENT = re.compile(r"[-\w.]{1,40}==[\w.+]{1,40}", re.ASCII)
 
 
 class _NotFoundError(RoostError):
@@ -65,7 +69,7 @@ class MLServerConnection:
         except _NotFoundError as error:
             raise RoostError(f"{error}: the server must be started on the folder {folder.parent}") from None
         except RoostError as error:
-            raise RoostError(f"MLServer could not load it: {error}") from None
+            raise LoadError(f"MLServer could not load it: {error}", _diagnosis(folder)) from None
 
     def measured(self, folder: Path) -> int:
         try:
@@ -98,6 +102,15 @@ class MLServerConnection:
                 raise ServerGoneError from None
             kind = _NotFoundError if error.code() is grpc.StatusCode.NOT_FOUND else RoostError
             raise kind(error.details() or error.code().name) from None
+
+
+def _diagnosis(folder: Path) -> Diagnosis:
+    """As Roost's runtime noted it, from inside the server."""
+    try:
+        details, requirements = json.loads((folder / _FAILURE).read_bytes())
+        return Diagnosis(str(details), tuple(filter(_REQUIREMENT.fullmatch, requirements[:1])))
+    except (OSError, ValueError, TypeError):
+        return Diagnosis()
 
 
 def _repository_request(copy: CopyId) -> bytes:

@@ -4,14 +4,16 @@ import contextlib
 import os
 import shutil
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-from roost_agent.artifacts.store import ARTIFACT, copy_named, models_folder
+from roost_agent.artifacts.inventory import ARTIFACT
+from roost_agent.artifacts.store import copy_named, models_folder
 from roost_agent.backends import ports
 from roost_agent.backends.interface import Activity, Connection, Endpoint
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.backends.mlserver.connection import MLServerConnection
 from roost_agent.backends.mlserver.environment import mlserver_python
+from roost_agent.backends.mlserver.libraries import KINDS
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_common.processes import environment_without_token
@@ -20,12 +22,23 @@ from roost_common.processes import environment_without_token
 _GUEST = Path(__file__).with_name("guest")
 
 
-class MLServerDriver:
-    capabilities = ("mlserver", "python", "sklearn", "xgboost", "lightgbm")
+class Setup(NamedTuple):
+    python: Path | None = None  # None is Roost's pinned environment.
+    capabilities: tuple[str, ...] = ("mlserver", "python", *KINDS)
+    workers: int = 0
 
-    def __init__(self, models: Path, suffix: str = "") -> None:
+
+_STANDARD = Setup()
+
+
+class MLServerDriver:
+    def __init__(self, models: Path, suffix: str = "", setup: Setup = _STANDARD) -> None:
+        self.capabilities = setup.capabilities
+        self._setup = setup
         self._models = models
-        self._activity_file = models / f".activity{suffix}"
+        # The server's own note, and then each worker's.
+        self._notes = [models / f".activity{suffix}"]
+        self._notes += [models / f".activity{suffix}+{number + 1}" for number in range(setup.workers)]
 
     def share_runtime(self) -> None:
         """`mlserver start FOLDER` imports from FOLDER, which is how a plain MLServer finds Roost's runtime."""
@@ -42,8 +55,8 @@ class MLServerDriver:
 
     def command(self, endpoint: Endpoint) -> list[str | Path]:
         # -E and -s keep the agent's own libraries, and the user's, out of the server.
-        arguments = [str(self._models), self._activity_file.name, *map(str, endpoint)]
-        return [mlserver_python(), "-Esu", _GUEST / "start_mlserver.py", *arguments]
+        arguments = [str(self._models), self._notes[0].name, *map(str, endpoint), str(self._setup.workers)]
+        return [self._setup.python or mlserver_python(), "-Esu", _GUEST / "start_mlserver.py", *arguments]
 
     def connect(self, endpoint: Endpoint) -> Connection:
         return MLServerConnection(endpoint)
@@ -58,15 +71,23 @@ class MLServerDriver:
         return model_settings.is_of_a_known_kind(folder)
 
     def activity(self) -> Activity:
-        try:
-            running, _, busy = self._activity_file.read_text(errors="replace").partition("\n")[0].partition("|")
-        except OSError:
-            return Activity()
-        return Activity(copy_named(running), frozenset(filter(None, map(copy_named, busy.split()))))
+        each = [_read_note(note) for note in self._notes]
+        running = {activity.running for activity in each if activity.running}
+        busy = frozenset(running).union(*(activity.busy for activity in each))
+        return Activity(running.pop() if len(running) == 1 else None, busy)
 
     def forget_activity(self) -> None:
-        with contextlib.suppress(OSError):
-            os.truncate(self._activity_file, 0)
+        for note in self._notes:
+            with contextlib.suppress(OSError):
+                os.truncate(note, 0)
+
+
+def _read_note(note: Path) -> Activity:
+    try:
+        running, _, busy = note.read_text(errors="replace").partition("\n")[0].partition("|")
+    except OSError:
+        return Activity()
+    return Activity(copy_named(running), frozenset(filter(None, map(copy_named, busy.split()))))
 
 
 def become_mlserver(work_dir: Path, endpoint: Endpoint) -> NoReturn:

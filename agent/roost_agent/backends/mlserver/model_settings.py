@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from roost_agent.artifacts.store import ARTIFACT
+from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_proto import scheduler_pb2

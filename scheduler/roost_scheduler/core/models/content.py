@@ -2,7 +2,7 @@
 
 from roost_scheduler.core.definitions import Content, Kind
 from roost_scheduler.core.events import Finding
-from roost_scheduler.core.models import catalog, copies
+from roost_scheduler.core.models import caches, catalog, copies
 from roost_scheduler.core.models.objects import FAILED, Model
 from roost_scheduler.core.outcome import Applied, Change
 from roost_scheduler.core.state import State
@@ -24,6 +24,9 @@ def refresh(state: State, finding: Finding) -> Applied:
         copies.forget(state, copy)
     if not version.content:
         version.learned = ()
+        if not version.copies and not version.measured:  # Its size, and what agents keep of it, are of older bytes.
+            version.size = 0
+            caches.drop_all(state, version)
         copies.rebook(state, version)
     version.retry_at = version.setbacks = 0
     catalog.edited(state, model)

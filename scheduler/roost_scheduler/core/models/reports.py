@@ -140,6 +140,8 @@ def _on_loss_report(state: State, copy: Copy, report: Report) -> None:
     version = copy.version
     if report.condition is Condition.LOST:
         copies.forget(state, copy)
+        if version.content:  # Its agent keeps the artifact, which may be the last there is of that content.
+            caches.kept(state, version, copy.replica)
         message = f"version {version.number} on {copy.replica.id}: {report.error or 'its server stopped'}"
         state.note(Kind.MODEL, version.name, "CopyLost", message)
     elif report.condition is Condition.FAILED:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import multiprocessing
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -41,5 +42,13 @@ class Activity:
 
 @functools.cache
 def activity_in(models_folder: Path) -> Activity:
-    """Servers that share a folder each have a note of their own."""
-    return Activity(models_folder / os.environ.get("ROOST_ACTIVITY_NOTE", ".activity"))
+    """Servers that share a folder each have a note of their own, and so does each worker of one that Roost starts."""
+    if note := os.environ.get("ROOST_ACTIVITY_NOTE"):
+        return Activity(models_folder / note_of(multiprocessing.current_process().name, note))
+    return Activity(models_folder / ".activity")
+
+
+def note_of(process_name: str, servers_note: str) -> str:
+    """Workers are called Worker-1, Worker-2 and so on."""
+    _, is_worker, number = process_name.partition("-")
+    return f"{servers_note}+{number}" if is_worker else servers_note

@@ -8,16 +8,18 @@ import threading
 import traceback
 import types
 from collections.abc import AsyncIterator, Awaitable, Generator, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from mlserver import MLModel, ModelSettings
+from mlserver.errors import MLServerError
 
+from . import failures, marks
 from .activity import activity_in
 from .memory import Meter
 from .modules import OwnModules
 
-_ERROR_LENGTH = 1500  # An error travels in gRPC metadata, which has little room.
 _MEASURED = ".measured"  # In a copy's folder: a line for each process that holds the copy.
 _DOUBTFUL_SIZES = range(2**17, 2**24)
 _PLAUSIBLE_GROWTH = 4
@@ -37,7 +39,7 @@ def model(settings: ModelSettings) -> MLModel:
     scope = _Scope(settings.name, Path(folder), Path(roost["models"]))
     meter, measured = Meter(Path(folder)), Path(roost["models"], settings.name, _MEASURED)
     try:
-        with _errors_named(), meter.measuring(), scope.entered():
+        with failures.explained(measured.parent, Path(settings.parameters.uri)), meter.measuring(), scope.entered():
             return _scoped(_find_class(roost["implementation"]), scope, meter, measured)(settings)
     except Exception:
         scope.close()
@@ -61,7 +63,7 @@ class _Scope:
             yield
             return
         threads, self._entered = threading.active_count(), True
-        with self._activity.running(self._name), self._modules:
+        with self._activity.running(self._name), marks.speaking(self._name), self._modules:
             try:
                 yield
             finally:
@@ -93,6 +95,10 @@ class _Scope:
         finally:
             self._activity.end(self._name)
 
+    def print_error(self) -> None:
+        with marks.speaking(self._name):
+            traceback.print_exc()
+
     def close(self) -> None:
         self._modules.forget()
         if self._has_threads:
@@ -103,7 +109,7 @@ class _Scope:
 def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) -> Any:
     class Scoped(implementation):  # type: ignore[misc]
         async def load(self) -> bool:
-            with _errors_named(), meter.measuring():
+            with failures.explained(measured.parent, Path(self.settings.parameters.uri)), meter.measuring():
                 if not await scope.run(super().load()):
                     raise ValueError("the model's load() did not return True")
             size = await _checked(meter.size, implementation, self.settings, scope)
@@ -112,7 +118,14 @@ def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) ->
             return True
 
         async def predict(self, *arguments: Any, **options: Any) -> Any:
-            return await scope.run(super().predict(*arguments, **options))
+            try:
+                return await scope.run(super().predict(*arguments, **options))
+            except Exception as error:
+                scope.print_error()
+                if isinstance(error, MLServerError):
+                    raise
+                # MLServer passes on the text of its own errors only.
+                raise MLServerError(failures.in_brief(error), HTTPStatus.INTERNAL_SERVER_ERROR) from error
 
         async def predict_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
             answers = super().predict_stream(*arguments, **options)
@@ -124,7 +137,7 @@ def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) ->
             try:
                 await scope.run(super().unload())
             except Exception:
-                traceback.print_exc()
+                scope.print_error()
             scope.close()
             meter.release()
             return True
@@ -161,12 +174,3 @@ def _find_class(path: str) -> Any:
     if len(defined) != 1:
         raise ValueError(f"{module_name}.py must define one subclass of mlserver.MLModel, and has {len(defined)}")
     return defined[0]
-
-
-@contextlib.contextmanager
-def _errors_named() -> Iterator[None]:
-    """MLServer passes on only an error's text, which for a corrupt pickle is a bare number."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise RuntimeError(f"{type(error).__name__}: {error}"[:_ERROR_LENGTH]) from error

@@ -1,0 +1,49 @@
+"""What an MLServer environment holds, as capabilities."""
+
+import contextlib
+import re
+import subprocess
+from pathlib import Path
+
+from roost_common import limits
+from roost_common.processes import environment_without_token
+
+# The libraries that each kind of model needs one of.
+KINDS = {"sklearn": ("scikit-learn",), "xgboost": ("xgboost", "xgboost-cpu"), "lightgbm": ("lightgbm",)}
+
+_PROBE = """
+import contextlib, sys
+for kind in sys.argv[1:]:
+    with contextlib.suppress(Exception):
+        __import__(f"mlserver_{kind}")
+        print(kind)
+"""
+
+
+def capabilities_of(python: Path) -> tuple[str, ...]:
+    packages = next(python.parents[1].glob("lib/python*/site-packages"))
+    versions = dict(_name_and_version(entry) for entry in sorted(packages.glob("*.dist-info")))
+    present = [kind for kind, libraries in KINDS.items() if versions.keys() & libraries]
+    foremost = {library for libraries in KINDS.values() for library in libraries}
+    pins = [f"{name}=={versions[name]}" for name in sorted(versions, key=lambda name: name not in foremost)]
+    interpreter = packages.parent.name.replace("python", "python==")
+    return ("mlserver", "python", *_loadable(python, present), interpreter, *pins)[: limits.CAPABILITIES]
+
+
+def _name_and_version(record: Path) -> tuple[str, str]:
+    name, _, version = record.stem.rpartition("-")
+    return re.sub(r"[-_.]+", "-", name).lower(), version
+
+
+def _loadable(python: Path, kinds: list[str]) -> list[str]:
+    """A library can be installed and still lack one of the system's. Trying takes seconds, so success is noted."""
+    proven = python.parents[1] / "proven"
+    if proven.exists() or not kinds:
+        return kinds
+    command: list[str | Path] = [python, "-I", "-c", _PROBE, *kinds]
+    said = subprocess.run(command, env=environment_without_token(), capture_output=True, check=False).stdout.split()
+    loadable = [kind for kind in kinds if kind.encode() in said]
+    if loadable == kinds:
+        with contextlib.suppress(OSError):
+            proven.touch()
+    return loadable
