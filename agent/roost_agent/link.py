@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
@@ -12,7 +13,7 @@ import tenacity
 from roost_agent.reconciler import AlreadyHeldError
 from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
-from roost_common import tokens, transport
+from roost_common import handshakes, tokens, transport
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 from roost_proto import link_pb2, link_pb2_grpc
@@ -21,9 +22,10 @@ log = structlog.get_logger()
 
 _Call: TypeAlias = "grpc.aio.StreamStreamCall[link_pb2.AgentMessage, link_pb2.Orders]"
 
-# A restarted scheduler waits only 10 s for its agents.
-_BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=2)
-_CONNECT_SECONDS = 3
+# A restarted scheduler, or a new leader, waits only 10 s for its agents.
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=0.5)
+# Despite its name, this is how long a connection may take to open.
+_OPTIONS = (*transport.CHANNEL_OPTIONS, ("grpc.min_reconnect_backoff_ms", 3000))
 
 
 class _UnreachedError(Exception):
@@ -52,6 +54,7 @@ class Link:
         news: asyncio.Event,
     ) -> None:
         self._settings = settings
+        self._addresses = deque(settings.schedulers)  # In the order in which they are to be tried.
         self._parts = parts
         self._news = news
         self._introduce = introduce
@@ -85,7 +88,9 @@ class Link:
         await self._no_stream.wait()
 
     async def _connect_to_any(self) -> None:
-        for address in self._settings.schedulers:
+        """The one just lost comes last: if it is frozen, to try it costs seconds."""
+        for address in list(self._addresses):
+            self._addresses.rotate(-1)
             if await self._connect(address):
                 return
         raise _UnreachedError
@@ -93,14 +98,18 @@ class Link:
     async def _connect(self, address: HostPort) -> bool:
         """One stream, from its hello to its end. Says whether the scheduler took it."""
         token = tokens.find_token(self._settings.token, self._settings.state_dir)
-        options = (*transport.CHANNEL_OPTIONS, ("grpc.min_reconnect_backoff_ms", _CONNECT_SECONDS * 1000))
+        try:
+            channel = transport.aio_channel(address, self._settings.tls, _OPTIONS)
+        except RoostError as error:  # The files were sound at the start, so they are being replaced.
+            self._complain("waiting for usable TLS files", str(error))
+            return False
         reason = "it ended the stream"
         try:
-            async with grpc.aio.insecure_channel(str(address), options) as channel:
+            async with channel:
                 call = link_pb2_grpc.AgentsStub(channel).Link(metadata=transport.bearer(token))
                 await first_of(self._receive(call, address), self._send(call))
         except grpc.aio.AioRpcError as error:
-            reason = self._explain(error, address, token)
+            reason = await self._explain(error, address, token)
         except AlreadyHeldError as error:
             reason = str(error)
         finally:
@@ -161,17 +170,20 @@ class Link:
         self._set_connected(True)
         log.info("connected", scheduler=str(address), replica=self._name)
 
-    def _explain(self, error: grpc.aio.AioRpcError, address: HostPort, token: str | None) -> str:
+    async def _explain(self, error: grpc.aio.AioRpcError, address: HostPort, token: str | None) -> str:
         """Why a stream ended, if the agent may try again. Otherwise it raises."""
         match error.code():
             case grpc.StatusCode.ABORTED:
                 raise RoostError(f"displaced: another agent has connected as {self._name}") from None
             case grpc.StatusCode.INVALID_ARGUMENT:
                 raise RoostError(f"the scheduler at {address} refused this agent: {error.details()}") from None
-            case grpc.StatusCode.UNAUTHENTICATED | grpc.StatusCode.PERMISSION_DENIED:
+            case grpc.StatusCode.PERMISSION_DENIED if not self._was_welcomed:
+                raise RoostError(f"the scheduler at {address} refused this agent: {error.details()}") from None
+            case grpc.StatusCode.UNAUTHENTICATED:
                 return self._explain_refusal(address, token)
             case grpc.StatusCode.UNAVAILABLE:
-                return "it is unavailable"
+                details, tls = error.details() or "", self._settings.tls
+                return await asyncio.to_thread(handshakes.why_unreached, details, address, tls) or "it is unavailable"
             case code:
                 return f"{code.name}: {error.details()}"
 

@@ -14,7 +14,7 @@ from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unava
 from roost_common import handshakes, tokens, transport
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
-from roost_common.tls import Tls, for_client
+from roost_common.tls import PLAINTEXT, Tls, for_client
 from roost_proto import access_pb2_grpc, control_pb2_grpc, scheduler_pb2, scheduler_pb2_grpc
 
 T = TypeVar("T")
@@ -69,7 +69,9 @@ Method = Callable[[Stubs], Callable[..., T]]
 
 
 def tls_settings(ca: File | None = None, cert: File | None = None, key: File | None = None) -> Tls:
-    """A file that is not given comes from its ROOST_TLS_* variable."""
+    """A file that is not given comes from its ROOST_TLS_* variable. An empty `ca` means plain text."""
+    if ca == "":
+        return PLAINTEXT
     files = (given or os.environ.get(f"ROOST_TLS_{name}") for name, given in (("CA", ca), ("CERT", cert), ("KEY", key)))
     return for_client(*(Path(file) if file else None for file in files))
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from roost.cli import agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
+from roost.cli import access, agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
 from roost.cli.connected import examples
 from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unavailable
 from roost_common.errors import RoostError
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (local, changes, infer, views, jobs, operations, scheduler, agent, gateway):
+for module in (local, changes, infer, views, jobs, operations, scheduler, agent, gateway, access):
     app.add_typer(module.commands)
 
 

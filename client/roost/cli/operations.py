@@ -1,13 +1,12 @@
-"""The commands for looking after a cluster: cordon, uncordon, drain, backup and token."""
+"""The commands for looking after a cluster: cordon, uncordon, drain and backup."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roost.cli import options, output
+from roost.cli import output
 from roost.cli.connected import TIMEOUT, Timeout, connected, examples
-from roost.errors import NotFound
 from roost_common.words import size
 
 if TYPE_CHECKING:
@@ -57,13 +56,3 @@ def drain(client: "Client", target: Target, timeout: Timeout = TIMEOUT) -> None:
 def backup(client: "Client", file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")]) -> None:
     """Save a consistent copy of a running scheduler's state."""
     output.say(f"wrote {size(client.backup(file))} to {file}")
-
-
-@commands.command(rich_help_panel="Operate", epilog=examples("roost token --state-dir /var/lib/roost"))
-def token(token: options.Token = None, state_dir: options.StateDir = None) -> None:
-    """Print your token."""
-    from roost_common.tokens import find_token, token_path
-
-    if not (found := find_token(token, state_dir)):
-        raise NotFound(f"there is no token in {token_path(state_dir)}: a scheduler makes one when it first starts")
-    output.say(found)

@@ -66,7 +66,7 @@ class Guard(grpc.aio.ServerInterceptor):
         try:
             # A token is judged before the request is read. gRPC shows a certificate only afterwards.
             caller = None if header is None and self._certified is not None else self._bearer(str(header or ""))
-            if caller and (handler or method in permissions.ROLES):
+            if caller and handler:
                 _permit(caller, method)
         except _RefusedError as refusal:
             return refusing(*refusal.args)
