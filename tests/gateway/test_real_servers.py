@@ -12,9 +12,10 @@ import tritonclient.http
 from tritonclient.utils import InferenceServerException
 
 import roost
-from tests.support.agents import AgentProcess
-from tests.support.models import REQUEST, ROWS, python_model
-from tests.support.processes import RoostProcess, SchedulerProcess, free_port, listens
+from tests.gateway.certificates import Authority, flags
+from tests.support.agents import AgentProcess, PlainMLServer
+from tests.support.models import REQUEST, ROWS, predict, python_model
+from tests.support.processes import ROOST, RoostProcess, SchedulerProcess, free_port, listens
 from tests.support.waiting import until
 
 
@@ -130,3 +131,22 @@ def test_an_experiment_shares_its_defaults_traffic(cluster):
     for name in ("old", "trial.experiment"):
         answered = Counter(cluster.client.infer(name, REQUEST)["model_name"] for _ in range(150))
         assert answered["old"] > answered["new"] > 0
+
+
+@pytest.mark.slow
+def test_an_attached_server_on_loopback_gets_a_front_once_its_agent_has_a_certificate(tmp_path):
+    root = Authority(tmp_path)
+    own, artifact, port = root.issue("scheduler"), python_model(tmp_path / "doubler"), free_port()
+    address, gateway_flags = f"127.0.0.1:{port}", [*flags(root.issue("gateway", "gateway")), "--plaintext"]
+    spec = manifest("Model", "doubler", storageUri=artifact.uri, requirements=["python"], memory="1Mi")
+    with (
+        SchedulerProcess(tmp_path, "--tls-cert", own.cert, "--tls-key", own.key) as scheduler,
+        RoostProcess("gateway", "--listen", address, *gateway_flags, log=tmp_path / "log", env=scheduler.client_env),
+        PlainMLServer(tmp_path / "pool-0") as server,
+        AgentProcess(scheduler, tmp_path, *server.flags, *flags(root.issue("agent"))) as agent,
+    ):
+        agent.connected()
+        command = [ROOST, "apply", "-f", "-", "--wait", "--tls-ca", root.file]
+        subprocess.run(command, input=json.dumps(spec), text=True, env=scheduler.client_env, check=True)
+        assert until(lambda: predict(address, "doubler"), "the gateway serves") == pytest.approx(artifact.expected)
+        assert agent.predict("doubler") is None
