@@ -7,7 +7,7 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[local]'
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[local,postgres]'
 
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home roost \

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from roost import refreshes
 from roost.connection import Connection
 from roost.errors import InvalidRequest, ManifestError, NotFound
-from roost.feeds import Models
-from roost.kinds import Kind
 from roost.patience import Allowance
 from roost.results import Applied, Plan, UploadProgress
 from roost_proto import control_pb2 as pb
@@ -61,10 +59,9 @@ def apply(
         uploads.Uploader(connection, packed, uploading).run()
     request = pb.ApplyRequest(objects=_objects(manifests, packed), rerun=rerun)
     uris = {each.model.meta.name: each.model.modelSpec.uri for each in request.objects if each.HasField("model")}
-    before = {status.name: status.version for status in Models(connection).some(list(uris))}
-    results = list(map(Applied.of, _send(connection, manifests, request).results))
-    models = (each for each in results if each.kind is Kind.MODEL)
-    kept = [each for each in models if each.change == "unchanged" or each.version == before.get(each.name)]
+    answers = _send(connection, manifests, request).results
+    results = list(map(Applied.of, answers))
+    kept = [result for result, answer in zip(results, answers, strict=True) if answer.kept_version]
     checked = {each.label: each for each in refreshes.check(connection, kept, allowance.deadline, uris)}
     return [checked.get(each.label, each) for each in results]
 

@@ -16,8 +16,6 @@ from roost.statuses import ModelStatus
 from roost_proto import control_pb2 as pb
 
 _RETRY_SECONDS = 0.5
-# The scheduler's words for the problems that an agent's arrival mends.
-_WANT_OF_AGENT = ("no agent that could load it is connected", "left while it was looking")
 
 
 def check(connection: Connection, models: list[Applied], deadline: Deadline, uris: Mapping[str, str]) -> list[Applied]:
@@ -42,7 +40,7 @@ def _revised(model: Applied, answer: pb.Refreshed) -> Applied:
         return replace(model, change="changed", version=answer.applied.version, check=Check.NEW_CONTENT, problem="")
     if answer.too_early:
         return replace(model, check=Check.TOO_EARLY, problem="its first load is under way, perhaps of older content")
-    if any(words in answer.problem for words in _WANT_OF_AGENT):
+    if answer.no_agent:
         return replace(model, check=Check.NO_AGENT, problem=answer.problem)
     return replace(model, check=Check.FAILED if answer.problem else Check.SAME_CONTENT, problem=answer.problem)
 

@@ -220,9 +220,12 @@ class Applied(_message.Message):
     OBJECT_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    KEPT_VERSION_FIELD_NUMBER: _builtins.int
     change: Global___Applied.Change.ValueType
     version: _builtins.int
     """Of a model; for a job, its run."""
+    kept_version: _builtins.bool
+    """The request made no new version of the model, so its URI is worth a Refresh."""
     @_builtins.property
     def object(self) -> Global___Reference: ...
     def __init__(
@@ -231,10 +234,11 @@ class Applied(_message.Message):
         object: Global___Reference | None = ...,
         change: Global___Applied.Change.ValueType = ...,
         version: _builtins.int = ...,
+        kept_version: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["object", b"object"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "object", b"object", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "kept_version", b"kept_version", "object", b"object", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -350,10 +354,13 @@ class Refreshed(_message.Message):
     APPLIED_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     TOO_EARLY_FIELD_NUMBER: _builtins.int
+    NO_AGENT_FIELD_NUMBER: _builtins.int
     problem: _builtins.str
     """Why the URI could not be checked."""
     too_early: _builtins.bool
     """Its first load is under way, and may have fetched older content. Ask again after it."""
+    no_agent: _builtins.bool
+    """The problem is only that no agent was there to look."""
     @_builtins.property
     def applied(self) -> Global___Applied:
         """CHANGED if there was new content."""
@@ -364,10 +371,11 @@ class Refreshed(_message.Message):
         applied: Global___Applied | None = ...,
         problem: _builtins.str = ...,
         too_early: _builtins.bool = ...,
+        no_agent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "problem", b"problem", "too_early", b"too_early"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "no_agent", b"no_agent", "problem", b"problem", "too_early", b"too_early"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

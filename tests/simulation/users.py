@@ -84,7 +84,7 @@ class Users:
             self.world.submit(Delete(((d.Kind.JOB, name),)))
 
     def _promise(self, results, definition=None):
-        [(_, name, _, version)] = results
+        [(_, name, _, version, _)] = results
         is_new_life = name not in self.promised
         assert version >= self.highest.get(name, 0) + is_new_life, f"{name} went back to version {version}"
         self.promised[name], self.highest[name] = (version, definition), version

@@ -152,7 +152,7 @@ def _server(client: Client, name: str) -> None:
                 size(replica.memory),
                 size(replica.free_memory),
                 *tables.resources([replica]),
-                ",".join(replica.capabilities) or "-",
+                ",".join(word for word in replica.capabilities if "==" not in word) or "-",
                 tables.pairs(replica.labels),
             )
             for replica in server.replicas

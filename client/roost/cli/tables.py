@@ -61,7 +61,10 @@ def _wide(status: Status) -> tuple[object, ...]:
                 status.uri or "-",
             )
         case ServerStatus():
-            return (",".join(sorted({word for each in status.replicas for word in each.capabilities})) or "-",)
+            return (
+                ",".join(sorted({word for each in status.replicas for word in each.capabilities if "==" not in word}))
+                or "-",
+            )
         case JobStatus():
             replicas = ",".join(dict.fromkeys(worker.replica for worker in status.workers))
             return replicas or "-", f"{status.start_time.astimezone():%Y-%m-%d %H:%M:%S}"

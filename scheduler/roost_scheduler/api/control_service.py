@@ -75,8 +75,10 @@ class ControlService:
         results = await refreshes.refresh(self._engine, request.models)
         return pb.RefreshResponse(
             results=(
-                pb.Refreshed(applied=_applied(each), problem=problem, too_early=early)
-                for each, problem, early in results
+                pb.Refreshed(
+                    applied=_applied(each), problem=check.problem, too_early=check.too_early, no_agent=check.no_agent
+                )
+                for each, check in results
             )
         )
 
@@ -185,7 +187,12 @@ def _kind(reference: pb.Reference) -> Kind:
 
 def _applied(result: Applied) -> pb.Applied:
     subject = pb.Reference(kind=pb.Kind.Value(result.kind.name), name=result.name)
-    return pb.Applied(object=subject, change=pb.Applied.Change.Value(result.change.name), version=result.version)
+    return pb.Applied(
+        object=subject,
+        change=pb.Applied.Change.Value(result.change.name),
+        version=result.version,
+        kept_version=result.kept_version,
+    )
 
 
 def _event(note: Note) -> pb.Event:

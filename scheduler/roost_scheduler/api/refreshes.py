@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from roost_proto import link_pb2
 from roost_scheduler.api import link_messages, validation
-from roost_scheduler.core.definitions import Kind
+from roost_scheduler.core.definitions import Content, Kind
 from roost_scheduler.core.events import Finding, Refresh
 from roost_scheduler.core.models import catalog
 from roost_scheduler.core.models.objects import COMING, Version
@@ -18,21 +19,33 @@ from roost_scheduler.engine import Engine
 AT_ONCE = 64
 
 
-async def refresh(engine: Engine, names: Sequence[str]) -> list[tuple[Applied, str, bool]]:
-    """For each model: what came of it, why it could not be checked, and whether its first load is still to tell."""
+class Check(NamedTuple):
+    """What came of looking at one model's URI."""
+
+    content: Content | None = None
+    problem: str = ""
+    no_agent: bool = False
+    too_early: bool = False
+
+
+async def refresh(engine: Engine, names: Sequence[str]) -> list[tuple[Applied, Check]]:
     versions = [_newest(engine.state, name) for name in names]
-    findings = {version: Finding(version.name, version.number, None) for version in versions}
-    problems = dict.fromkeys(versions, "")
-    unchecked = iter([each for each in findings if each.content and not each.definition.spec.upload])
+    checks = {each: Check(too_early=_first_load_is_under_way(each)) for each in versions}
+    unchecked = iter([each for each in checks if each.content and not each.definition.spec.upload])
 
     async def check_some() -> None:
         for version in unchecked:
-            findings[version], problems[version] = await _inspect(engine, version)
+            checks[version] = await _inspect(engine, version)
 
     await asyncio.gather(*(check_some() for _ in range(AT_ONCE)))
-    early = {each for each in versions if not each.content and any(copy.phase in COMING for copy in each.copies)}
-    results = await engine.submit(Refresh(tuple(findings[version] for version in versions)))
-    return [(result, problems[version], version in early) for result, version in zip(results, versions, strict=True)]
+    results = await engine.submit(
+        Refresh(tuple(Finding(each.name, each.number, checks[each].content) for each in versions))
+    )
+    return [(result, checks[version]) for result, version in zip(results, versions, strict=True)]
+
+
+def _first_load_is_under_way(version: Version) -> bool:
+    return not version.content and any(copy.phase in COMING for copy in version.copies)
 
 
 def _newest(state: State, name: str) -> Version:
@@ -41,19 +54,18 @@ def _newest(state: State, name: str) -> Version:
     return model.newest
 
 
-async def _inspect(engine: Engine, version: Version) -> tuple[Finding, str]:
-    nothing = Finding(version.name, version.number, None)
+async def _inspect(engine: Engine, version: Version) -> Check:
     replica = _inspector(engine.state, version)
     if replica is None or (session := engine.session_of(replica.id)) is None:
-        return nothing, "no agent that could load it is connected, to look at its URI"
+        return Check(problem="no agent that could load it is connected, to look at its URI", no_agent=True)
     question = link_pb2.Inspection(name=version.name)
     question.spec.MergeFromString(version.definition.spec.content)
     link_messages.fill_content(question.known, version.content)
     try:
         answer = (await session.ask(question)).finding
     except Rejected:
-        return nothing, f"{replica.id} left while it was looking at the URI"
-    return nothing._replace(content=link_messages.to_content(answer.content)), validation.error_text(answer.error)
+        return Check(problem=f"{replica.id} left while it was looking at the URI", no_agent=True)
+    return Check(link_messages.to_content(answer.content), validation.error_text(answer.error))
 
 
 def _inspector(state: State, version: Version) -> Replica | None:

@@ -47,6 +47,7 @@ class Applied(NamedTuple):
     name: str
     change: Change
     version: int = 0
+    kept_version: bool = False
 
 
 class Order(NamedTuple):

@@ -37,7 +37,7 @@ def _classify(state: State, definition: ModelDefinition) -> Applied:
     if model.newest.definition.spec != definition.spec:
         return Applied(Kind.MODEL, name, Change.CHANGED, last + 1)
     same = model.newest.definition == definition and not model.newest.adopted_on
-    return Applied(Kind.MODEL, name, Change.UNCHANGED if same else Change.CHANGED, last)
+    return Applied(Kind.MODEL, name, Change.UNCHANGED if same else Change.CHANGED, last, kept_version=True)
 
 
 def apply(state: State, definition: ModelDefinition) -> Applied:

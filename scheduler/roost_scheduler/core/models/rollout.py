@@ -5,6 +5,7 @@ from roost_scheduler.core.models import caches, canary, copies, handover, scalin
 from roost_scheduler.core.models.objects import WANTED, Model, ModelState, Version
 from roost_scheduler.core.models.staffing import staff
 from roost_scheduler.core.models.status import reason_for, state_of
+from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.records import ModelRecord, VersionRecord
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import load, routing
@@ -49,6 +50,9 @@ def make_live(state: State, model: Model, version: Version) -> None:
         retire_version(state, old)
     canary.abandon(state, version)
     model.live = version
+    if version.pageable:  # From now on it may be paged out.
+        for copy in version.copies:
+            ledger.room_freed(state, copy.replica)
 
 
 def set_previous(state: State, model: Model, version: Version | None) -> None:

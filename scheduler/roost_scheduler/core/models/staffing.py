@@ -67,8 +67,9 @@ def _with_clearings(state: State, model: Model, version: Version, offer: Offer) 
     def worth(occupant: Occupant) -> float | None:
         if isinstance(occupant, Copy) and occupant.version.name == model.name:
             return -inf if occupant.version is yielding else None
-        is_in_use = occupant.standing == power - 1 and occupant.last_used > used_by
-        return occupant.standing if occupant.standing < power and not is_in_use else None
+        if occupant.standing == power - 1 and not (occupant.last_used <= used_by and _would_sleep(state, occupant)):
+            return None
+        return occupant.standing if occupant.standing < power else None
 
     taken = [*(copy.replica for copy in offer.kept), *offer.fresh, *offer.retries]
     rooms = {
@@ -91,6 +92,11 @@ def _with_clearings(state: State, model: Model, version: Version, offer: Offer) 
         sketch.take(chosen, version.demand)
         taken.append(chosen.replica)
     return offer._replace(clearings=clearings)
+
+
+def _would_sleep(state: State, occupant: Occupant) -> bool:
+    """An update under way is still wanted if it is paged out, and would page out the next in its turn."""
+    return isinstance(occupant, Copy) and occupant.version is state.models[occupant.version.name].live
 
 
 def _power(version: Version) -> int:
