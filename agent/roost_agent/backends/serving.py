@@ -31,7 +31,7 @@ class ServingBackend:
     def __init__(self, settings: Settings, make_driver: Callable[[str], Driver], models: Path) -> None:
         """`make_driver` takes the suffix that sets one server's files apart from another's."""
         self._memory = settings.memory
-        self._processes = 1 + settings.inference_workers  # Each holds every copy.
+        self._processes = max(1, settings.inference_workers)  # Each holds every copy.
         self.journal = Journal()
         self._homes = Homes(settings, make_driver, self.journal)
         self._main = self._homes.main

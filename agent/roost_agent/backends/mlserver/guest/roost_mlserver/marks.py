@@ -1,6 +1,7 @@
 """Starts each line that a model prints or logs with its name, by which the agent sorts the server's output."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -20,6 +21,9 @@ def speaking(model: str) -> Iterator[None]:
 
 def install() -> None:
     """Call it before any log handler takes hold of the plain streams."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Whole lines, so that those of two workers do not mingle.
+            stream.reconfigure(line_buffering=True, write_through=False)
     sys.stdout, sys.stderr = _Marked(sys.stdout), _Marked(sys.stderr)
 
 
@@ -39,5 +43,4 @@ class _Marked:
         opening = mark if _Marked._open_line is None else "" if _Marked._open_line == mark else f"\n{mark}"
         _Marked._open_line = None if is_finished else mark
         self._stream.write(opening + text.removesuffix("\n").replace("\n", f"\n{mark}") + "\n" * is_finished)
-        self._stream.flush()
         return len(text)

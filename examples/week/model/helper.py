@@ -1,0 +1,2 @@
+def rounded(amounts):
+    return amounts.round().astype(int)
