@@ -33,7 +33,7 @@ programs: .tools/installed
 .tools/installed: | install
 	test -d .tools/conda-meta || micromamba create --quiet --yes --prefix $(CURDIR)/.tools
 	micromamba install --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge \
-		docker-compose grpcurl postgresql seaweedfs
+		docker-compose etcd grpcurl kubernetes-client kubernetes-server postgresql seaweedfs
 	$(BIN)/python -m venv .tools/torch && .tools/torch/bin/pip install --quiet torch==2.13.0
 	touch $@
 

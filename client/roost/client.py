@@ -250,7 +250,9 @@ class Client(Observer):
         from roost.inference import Inference
 
         checked(Kind.MODEL, model.removesuffix(".experiment"))
-        self._inference = self._inference or Inference(self._connection, self._gateway)
+        self._inference = self._inference or Inference(
+            self._connection, self._gateway, os.environ.get("ROOST_GATEWAY_KEY")
+        )
         return self._inference.send(model, as_request(data), timeout)
 
     # Operating. A target is a server, `pool`, or one replica, `pool/0`.

@@ -133,6 +133,7 @@ def _placed_copy(message: pb.CopyDetail) -> PlacedCopy:
         copy.replica,
         copy.state,
         copy.reason,
+        copy.http_port,
         message.version,
         message.server,
         message.failed_attempts,

@@ -74,7 +74,8 @@ class Replica(grpc.GenericRpcHandler):
         if body == b"crash":
             request.transport.abort()
         status = {b"fail": 500, b"bad": 400}.get(body, 200)
-        return web.Response(status=status, body=b'{"model_name":"%s","echo":"%s"}' % (name.encode(), body))
+        echo = body.replace(b'"', b'\\"')
+        return web.Response(status=status, body=b'{"model_name":"%s","echo":"%s"}' % (name.encode(), echo))
 
     def service(self, details):
         async def answer(request, context):

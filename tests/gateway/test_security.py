@@ -12,6 +12,7 @@ import pytest
 import pytest_asyncio
 import structlog
 
+from roost import Client
 from roost_agent.backends import front
 from roost_agent.backends.interface import Endpoint
 from roost_common import transport
@@ -100,6 +101,15 @@ async def test_a_mirror_works_though_it_has_no_key_or_certificate(site, call):
     await site.core.routed({"watched": Route((target("watched", site.address),), mirror)})
     assert (await call("watched", b"", KEY)).status == 200
     await eventually(lambda: "shadow_1" in site.replica.names, "the mirror is called")
+
+
+async def test_the_client_calls_a_gateway_that_needs_tls_and_a_key(site, monkeypatch):
+    variables = {"TLS_CA": site.app.ca, "TLS_CERT": site.app.cert, "TLS_KEY": site.app.key, "GATEWAY_KEY": "first-key"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"ROOST_{name}", str(value))
+    with Client(gateway=f"https://127.0.0.1:{site.gateway.port}") as client:
+        assert (await asyncio.to_thread(client.infer, "iris", [[1]]))["model_name"] == "iris"
+    assert "seldon-internal-model" in site.replica.headers
 
 
 async def test_keys_change_with_no_restart(site):

@@ -31,6 +31,7 @@ class Copy:
     replica: int
     state: str
     reason: str
+    http_port: int  # On its replica's host.
 
     @property
     def is_coming(self) -> bool:
@@ -38,7 +39,8 @@ class Copy:
 
     @classmethod
     def of(cls, replica: int, message: pb.ModelReplicaStatus) -> Self:
-        return cls(replica, pb.ModelReplicaStatus.ModelReplicaState.Name(message.state), message.reason)
+        state = pb.ModelReplicaStatus.ModelReplicaState.Name(message.state)
+        return cls(replica, state, message.reason, message.httpPort)
 
 
 @dataclass(frozen=True, slots=True)

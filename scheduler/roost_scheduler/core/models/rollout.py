@@ -18,10 +18,10 @@ def reconcile(state: State, model: Model) -> None:
         make_live(state, model, newest)
         if newest.short:  # A live version takes whatever copies it can get.
             staff(state, model, newest)
+    elif _is_stuck_undo(model):
+        _fall_back(state, model)
     for version in model.versions[-2::-1]:
         staff(state, model, version)
-    if _is_stuck_undo(model):
-        _fall_back(state, model)
     if len(model.versions) > 1:
         model.versions = [each for each in model.versions if each is model.newest or each.copies or not each.retired]
 
@@ -102,8 +102,7 @@ def _fall_back(state: State, model: Model) -> None:
     model.versions.remove(live)
     model.versions.append(live)
     live.noted = None
-    for version in (undo, live):
-        staff(state, model, version)
+    staff(state, model, live)
     message = f"version {model.number} is the same as {live.number} and has no room beside it, so it keeps those copies"
     state.note(Kind.MODEL, model.name, "Reused", message)
 

@@ -38,6 +38,7 @@ local function forward(handle, headers, protocol, call, target)
   local id, addresses = ledger.open(handle, target, protocol, call.action == "infer")
   headers:replace(FLIGHT_HEADER, id)
   headers:replace(HOSTS_HEADER, addresses)
+  headers:replace("seldon-internal-model", target.name) -- Seldon's agents go by this, whatever the path says.
   if target[2] then allow_retries(headers, target) end
   protocol.address(headers, call, target, handle)
 end
