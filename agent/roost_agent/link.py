@@ -15,7 +15,7 @@ from roost_agent.settings import Settings
 from roost_agent.tasks import first_of
 from roost_common import handshakes, tokens, transport
 from roost_common.addresses import HostPort
-from roost_common.errors import RoostError
+from roost_common.errors import Displaced, RoostError
 from roost_proto import link_pb2, link_pb2_grpc
 
 log = structlog.get_logger()
@@ -174,7 +174,7 @@ class Link:
         """Why a stream ended, if the agent may try again. Otherwise it raises."""
         match error.code():
             case grpc.StatusCode.ABORTED:
-                raise RoostError(f"displaced: another agent has connected as {self._name}") from None
+                raise Displaced(f"displaced: another agent has connected as {self._name}") from None
             case grpc.StatusCode.INVALID_ARGUMENT:
                 raise RoostError(f"the scheduler at {address} refused this agent: {error.details()}") from None
             case grpc.StatusCode.PERMISSION_DENIED if not self._was_welcomed:

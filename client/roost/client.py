@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from roost import applying, files, outcomes, refreshes, removals, waits
-from roost.connection import Connection, Deadline
+from roost.connection import Connection, Deadline, File, tls_settings
 from roost.errors import InvalidRequest
 from roost.kinds import Kind
 from roost.observer import Observer
@@ -50,12 +50,16 @@ class Client(Observer):
         token: str | None = None,
         state_dir: str | os.PathLike[str] | None = None,
         gateway: str | None = None,
+        tls_ca: File | None = None,
+        tls_cert: File | None = None,
+        tls_key: File | None = None,
     ) -> None:
         state_dir = state_dir or os.environ.get("ROOST_STATE_DIR")
         connection = Connection(
             scheduler or os.environ.get("ROOST_SCHEDULER") or DEFAULT_SCHEDULER,
             token or os.environ.get("ROOST_TOKEN"),
             Path(state_dir) if state_dir else None,
+            tls_settings(tls_ca, tls_cert, tls_key),
         )
         super().__init__(connection)
         self._gateway = gateway or os.environ.get("ROOST_GATEWAY")

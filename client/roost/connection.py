@@ -77,8 +77,8 @@ def tls_settings(ca: File | None = None, cert: File | None = None, key: File | N
 
 
 class Connection:
-    def __init__(self, schedulers: str, token: str | None, state_dir: Path | None, tls: Tls | None = None) -> None:
-        self.state_dir, self.tls = state_dir, tls_settings() if tls is None else tls
+    def __init__(self, schedulers: str, token: str | None, state_dir: Path | None, tls: Tls = PLAINTEXT) -> None:
+        self.state_dir, self.tls = state_dir, tls
         self.addresses = [HostPort.parse(each) for each in schedulers.strip(", ").split(",")]
         self._preferred = self.addresses[0]
         self._stubs: dict[HostPort, Stubs] = {}

@@ -151,11 +151,13 @@ class Event:
     reason: str
     message: str
     warning: bool
+    by: str = ""  # The token or certificate that asked for it.
 
     @classmethod
     def of(cls, event: pb.Event) -> Self:
         kind = Kind.__members__.get(pb.Kind.Name(event.object.kind))
-        return cls(event.time.ToDatetime(UTC), kind, event.object.name, event.reason, event.message, event.warning)
+        time = event.time.ToDatetime(UTC)
+        return cls(time, kind, event.object.name, event.reason, event.message, event.warning, event.by)
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,4 +105,5 @@ def describe_exit(status: int) -> str:
 
 def environment_without_token() -> dict[str, str]:
     """This process's variables, for a child that has no business with the scheduler."""
-    return {name: value for name, value in os.environ.items() if name != "ROOST_TOKEN"}
+    withheld = ("ROOST_TOKEN", "ROOST_DATABASE", "ROOST_TLS_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(withheld)}

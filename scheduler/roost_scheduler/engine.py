@@ -15,6 +15,7 @@ from typing import Protocol
 import structlog
 
 from roost_common import transport
+from roost_scheduler.api import callers
 from roost_scheduler.api.errors import Displaced, Unavailable
 from roost_scheduler.api.feeds import Feed
 from roost_scheduler.api.sessions import Session
@@ -106,7 +107,7 @@ class Engine:
         if self.term.done():
             reply.set_exception(Unavailable(self._why_idle))
         else:
-            self._enqueue(event, reply)
+            self._enqueue(callers.signed(event), reply)
         return reply
 
     def tell(self, event: Event) -> None:

@@ -23,8 +23,8 @@ def agent_of(scheduler, folder, *flags, **options):
     return AgentProcess(scheduler, folder, "--backend", "none", *flags, **options)
 
 
-def last_words(agent):
-    assert agent.process.wait(30) == 1
+def last_words(agent, status=1):
+    assert agent.process.wait(30) == status
     assert "Traceback" not in agent.output
     return agent.output.splitlines()[-1]
 
@@ -37,7 +37,7 @@ def test_an_agent_announces_what_it_is_told_and_gives_way_to_a_newer_one(schedul
         assert (replica.totalMemoryBytes, replica.capabilities, replica.host) == (3 * 2**29, ["onnx"], "")
         assert replica.labels == {"zone": "a"}
         with agent_of(scheduler, tmp_path / "second") as second:
-            assert last_words(first) == "error: displaced: another agent has connected as pool/0"
+            assert last_words(first, status=5) == "error: displaced: another agent has connected as pool/0"
             second.connected()
 
 

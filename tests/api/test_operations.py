@@ -187,6 +187,7 @@ async def test_events_tell_one_objects_story_in_order(cluster, iris):
         ("Placed", False),
         ("ModelAvailable", False),
         ("ScheduleFailed", True),
+        ("Deleted", False),
         ("ModelTerminated", False),
     ]
     assert [event.reason for event in await cluster.events("SERVER", cluster.pool)] == ["Connected", "Disconnected"]

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import re
 from collections.abc import Callable
 from contextlib import closing
@@ -71,9 +70,6 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
         from roost.client import Client
 
         flags = {name: arguments.pop(name) for name in _FLAGS}
-        for name in ("tls_ca", "tls_cert", "tls_key"):  # A client takes these from its variables.
-            if file := flags.pop(name):
-                os.environ[f"ROOST_{name.upper()}"] = str(file)
         with Client(**flags, gateway=arguments.get("gateway")) as client:
             command(client, **arguments)
 

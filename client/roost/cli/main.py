@@ -9,10 +9,10 @@ import typer
 from roost.cli import access, agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
 from roost.cli.connected import examples
 from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unavailable
-from roost_common.errors import RoostError
+from roost_common.errors import Displaced, RoostError
 
 # Any other error is 1: something failed. A wrong flag is 2 as well.
-EXIT_CODES = {InvalidRequest: 2, NotFound: 2, TimedOut: 3, Unavailable: 4, AccessDenied: 4}
+EXIT_CODES = {InvalidRequest: 2, NotFound: 2, TimedOut: 3, Unavailable: 4, AccessDenied: 4, Displaced: 5}
 
 app = typer.Typer(
     help="Roost schedules models onto inference servers, and jobs beside them.",

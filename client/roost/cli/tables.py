@@ -108,12 +108,13 @@ def resources(replicas: Sequence[Replica]) -> tuple[object, ...]:
 
 
 def show_events(events: Iterable[Event]) -> None:
-    Table("TIME", "TYPE", "OBJECT", "REASON", "MESSAGE").show(
+    Table("TIME", "TYPE", "OBJECT", "REASON", "BY", "MESSAGE", optional=["BY"]).show(
         (
             f"{event.time.astimezone():%Y-%m-%d %H:%M:%S}",
             "Warning" if event.warning else "Normal",
             f"{event.kind}/{event.name}" if event.kind else "-",
             event.reason,
+            event.by or "-",
             event.message,
         )
         for event in events

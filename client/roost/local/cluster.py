@@ -96,7 +96,7 @@ class Cluster:
 
         self.until(self._gateway_serves, "the gateway to serve")  # It serves only once the scheduler has taken it in.
         token = find_token(settings.token, settings.state_dir)
-        self.client = Client(str(self.scheduler), token=token, gateway=str(self.gateway))
+        self.client = Client(str(self.scheduler), token=token, gateway=str(self.gateway), tls_ca="")
         self.until(self.has_every_replica, "the agents to connect")
 
     def stop(self) -> None:

@@ -196,8 +196,8 @@ def _applied(result: Applied) -> pb.Applied:
 
 
 def _event(note: Note) -> pb.Event:
-    subject = pb.Reference(kind=pb.Kind.Value(note.kind.name), name=note.name)
-    event = pb.Event(object=subject, reason=note.reason, message=note.message, warning=note.warning)
+    subject = pb.Reference(kind=pb.Kind.Value(note.kind.name), name=note.name) if note.kind else None
+    event = pb.Event(object=subject, reason=note.reason, message=note.message, warning=note.warning, by=note.by)
     statuses.set_time(event.time, note.time)
     return event
 

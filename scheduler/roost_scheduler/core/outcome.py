@@ -96,7 +96,7 @@ class Note(NamedTuple):
     """One line of history."""
 
     time: float
-    kind: Kind
+    kind: Kind | None  # None for the scheduler itself.
     name: str
     reason: str
     message: str

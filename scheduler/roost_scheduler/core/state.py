@@ -100,7 +100,7 @@ class State:
         finally:
             self.user = ""
 
-    def note(self, kind: Kind, name: str, reason: str, message: str, *, warning: bool = False) -> None:
+    def note(self, kind: Kind | None, name: str, reason: str, message: str, *, warning: bool = False) -> None:
         note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning, self.user)
         self.history.append(note)
         self.outcome.notes.append(note)

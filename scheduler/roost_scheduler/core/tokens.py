@@ -19,6 +19,7 @@ def create(state: State, event: CreateToken) -> None:
     record = TokenRecord(event.name, event.digest, *event.grant, created_at=state.now, created_by=event.by)
     add(state, record)
     state.outcome.writes["token", record.name] = record
+    state.note(None, record.name, "TokenCreated", f"token {record.name}, with the role {event.grant}")
 
 
 def add(state: State, record: TokenRecord) -> None:
@@ -32,3 +33,4 @@ def revoke(state: State, name: str) -> None:
         raise Unknown("token", name)
     del state.tokens_by_digest[state.tokens.pop(name).digest]
     state.outcome.writes["token", name] = None
+    state.note(None, name, "TokenRevoked", f"token {name}")

@@ -40,7 +40,7 @@ class Monitor:
         census.models.stale.update(outcome.models)
         census.jobs.stale.update(outcome.jobs)
         self.stopwatches.start(outcome, now)
-        self.events.update([(note.kind, note.reason) for note in outcome.notes])
+        self.events.update([(note.kind or "scheduler", note.reason) for note in outcome.notes])
         if outcome.writes:
             self.commits.add(commit_seconds)
         if outcome.models or outcome.jobs or outcome.servers or outcome.notes or outcome.writes:

@@ -69,6 +69,7 @@ def _amend(state: State, job: Job, definition: JobDefinition) -> None:
     run, was_suspended = job.run, job.definition.suspend
     job.definition = definition
     if definition.suspend and not was_suspended and not run.result:
+        state.note(Kind.JOB, job.name, "Suspending", "its workers are being stopped")
         if not run.halting:  # A failure that has already happened still counts.
             workers.dismiss(state, job)
     elif was_suspended and not definition.suspend and not run.result:

@@ -104,6 +104,7 @@ def delete(state: State, name: str) -> None:
     remember(state, Tombstone(name, model.number, state.era, state.now))
     state.outcome.writes[Kind.MODEL, name] = state.tombstones[name]
     state.timers.set(model, state.now + DELETE_PATIENCE, rollout.end)
+    state.note(Kind.MODEL, name, "Deleted", "its copies are being unloaded")
     state.revisit(model.newest)
 
 
