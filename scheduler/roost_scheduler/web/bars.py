@@ -30,7 +30,7 @@ def replica(replica: Replica, search: str) -> dict[str, Any]:
     return {
         "name": str(replica.id),
         "admission": replica.admission,
-        "capabilities": list(islice(sorted(profile.capabilities), CAPABILITIES)),
+        "capabilities": sorted(each for each in profile.capabilities if "==" not in each)[:CAPABILITIES],
         "labels": dict(islice(profile.labels.items(), CAPABILITIES)),
         "capacity": capacity_of([replica]),
         "memory": _bar(profile.memory, replica.room.memory, in_memory, search),

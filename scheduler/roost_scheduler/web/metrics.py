@@ -49,7 +49,7 @@ def of_leader(monitor: Monitor, census: Census) -> bytes:
 
 
 def _leader(value: int) -> Metric:
-    return GaugeMetricFamily("roost_leader", "1 if this scheduler leads, and 0 if it stands by.", value)
+    return GaugeMetricFamily("roost_leader", "Whether this scheduler leads, rather than stands by.", value)
 
 
 def _objects(census: Census) -> Iterator[Metric]:

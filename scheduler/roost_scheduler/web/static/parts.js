@@ -38,7 +38,7 @@ export function eventList(events, { named }) {
     ["Time", "time", (event) => clock(event.time)],
     named && ["Object", "short", subject],
     ["Event", "word", (event) => h(event.warning ? "span.problem" : "span", stateName(event.reason))],
-    ["Message", "reason", (event) => event.message],
+    ["Message", "reason", (event) => [event.message, event.by && h("small", ` · by ${event.by}`)]],
   ];
   return table(columns.filter(Boolean), events);
 }
