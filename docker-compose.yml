@@ -1,12 +1,13 @@
 # A scheduler, a gateway, and two replicas: each is an agent beside an MLServer. See docs/running.md.
+# The profile `standby`, with ROOST_POSTGRES_PASSWORD, adds PostgreSQL and a second scheduler. See docs/operations.md.
 name: roost
 
 x-service: &service
   build: .
   init: true
   restart: unless-stopped
-  environment:
-    ROOST_SCHEDULER: scheduler:9004
+  environment: &environment
+    ROOST_SCHEDULER: scheduler:9004${ROOST_POSTGRES_PASSWORD:+,standby:9004}
     ROOST_GATEWAY: gateway:9000
     ROOST_STATE_DIR: /state
 
@@ -21,14 +22,37 @@ x-token: &token state:/state:ro
 x-models: &models ${ROOST_MODELS:-./examples}:/models:ro
 
 services:
-  scheduler:
+  scheduler: &scheduler
     <<: *service
     command: roost scheduler --listen 0.0.0.0:9004 --plaintext
     ports: ["127.0.0.1:9004:9004"]
+    environment:
+      <<: *environment
+      ROOST_DATABASE: ${ROOST_POSTGRES_PASSWORD:+postgresql://roost:${ROOST_POSTGRES_PASSWORD}@postgres/roost}
+    depends_on:
+      postgres: {condition: service_healthy, required: false}
     volumes: ["state:/state"]
     healthcheck:
       <<: *health
       test: [CMD, roost, get, servers]
+
+  standby:
+    <<: *scheduler
+    profiles: [standby]
+    ports: ["127.0.0.1:9005:9004"]
+
+  postgres:
+    profiles: [standby]
+    image: postgres:15
+    user: postgres
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: roost
+      POSTGRES_PASSWORD: ${ROOST_POSTGRES_PASSWORD:-} # It refuses to start with none.
+    volumes: ["database:/var/lib/postgresql/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, roost]
 
   gateway:
     <<: *service
@@ -78,5 +102,6 @@ services:
 
 volumes:
   state:
+  database:
   work-0:
   work-1:

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import os
 import re
 import shlex
-import subprocess
 
 import pytest
 
 from roost_common.processes import ProcessGroup
+from tests.deploy.reading import compose_services
 from tests.local.rig import REPOSITORY, Terminal, shell_blocks
 from tests.support.agents import START_PATIENCE
 from tests.support.processes import free_port
@@ -19,8 +20,7 @@ pytestmark = pytest.mark.programs
 
 @pytest.fixture(scope="module")
 def services():
-    output = subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=REPOSITORY)
-    return json.loads(output)["services"]
+    return compose_services(os.devnull)
 
 
 def port_with_a_free_neighbour():
