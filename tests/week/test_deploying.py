@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 from tests.support.models import python_model, trained
-from tests.support.waiting import until
+from tests.support.processes import RoostProcess
+from tests.support.waiting import PATIENCE, until
 from tests.week.rig import manifest, times
 
 pytestmark = pytest.mark.slow
@@ -83,3 +84,13 @@ def test_a_missing_source_with_no_copy_left_says_both(team, tmp_path):
     [failure, *_] = until(lambda: team.events("orphan", "LoadFailed"), "the second copy fails")
     assert "it does not exist, and no agent has this version's content" in failure.message
     assert (team.version("orphan"), team.copies("orphan")) == (1, [times(2)])
+
+
+def test_following_a_models_log_shows_what_it_prints_and_ends_with_it(team, tmp_path):
+    team.scheduler.serve("chatty", python_model(tmp_path / "model", on_predict="print('asked')"))
+    with RoostProcess("logs", "model", "chatty", "--follow", log=tmp_path / "log", env=team.env) as follower:
+        until(lambda: "loaded" in follower.output, "it shows what came before")
+        assert team.answer("chatty") == times(2)
+        until(lambda: "[chatty_1] asked" in follower.output, "it shows what is new")
+        team.scheduler.delete("chatty")
+        assert follower.process.wait(PATIENCE) == 0
