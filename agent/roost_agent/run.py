@@ -57,6 +57,14 @@ def _workshop(settings: Settings, notify: Callable[[], None]) -> Workshop:
     return _Workshop(settings.work_dir / "workers", offer, notify)
 
 
+def _metered(holdings: Holdings, settings: Settings) -> Correspondent:
+    if settings.metrics is None:
+        return holdings
+    from roost_agent.metrics import metered
+
+    return metered(holdings, settings.metrics)
+
+
 class _Agent:
     def __init__(self, settings: Settings, backend: Backend) -> None:
         self._settings = settings
@@ -64,8 +72,9 @@ class _Agent:
         news = asyncio.Event()
         self._holdings = Holdings(backend, news.set)
         self._workshop = _workshop(settings, news.set) if settings.run_jobs else None
+        holdings = _metered(self._holdings, settings)
         # Workers first, so that a disagreement about a copy costs them none of their orders.
-        parts: list[Correspondent] = [self._workshop, self._holdings] if self._workshop else [self._holdings]
+        parts: list[Correspondent] = [self._workshop, holdings] if self._workshop else [holdings]
         parts.append(Questions(backend, news.set))
         self._link = Link(settings, self._introduce, parts, news)
 

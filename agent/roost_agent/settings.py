@@ -35,3 +35,4 @@ class Settings:
     python: str | None = None
     requirements: Path | None = None
     inference_workers: int = 0
+    metrics: HostPort | None = None

@@ -81,6 +81,7 @@ def agent(
     worker_lease: Annotated[
         float, _flag("worker-lease", "How long workers go on without the scheduler.", "SECONDS")
     ] = 600,
+    metrics: Annotated[str | None, _flag("metrics", "Serve Prometheus metrics here, with no token.", "ADDR")] = None,
     work_dir: WorkDir = None,
     scheduler: options.Scheduler = DEFAULT_SCHEDULER,
     token: options.Token = None,
@@ -124,6 +125,7 @@ def agent(
         images=tuple(image or ()),
         millicpus=machine.millicpus() if cpus is None else round(cpus * 1000),
         worker_lease_seconds=worker_lease,
+        metrics=HostPort.parse(metrics) if metrics else None,
         work_dir=(work_dir or (state_dir or default_state_dir()) / "agents" / f"{server}-{replica}").absolute(),
         schedulers=tuple(map(HostPort.parse, scheduler.split(","))),
         token=token,
