@@ -45,7 +45,9 @@ def test_the_readmes_curl_command_gets_a_prediction(up, terminal):
 
 
 def test_the_welcome_leads_to_the_web_page(up):
-    assert "Roost" in httpx.get(re.search(r"web page +(\S+),", up.output)[1], trust_env=False).text
+    page, token = re.search(r"web page +(\S+)#token=(\S+)", up.output).groups()
+    overview = httpx.get(f"{page}api/overview", headers={"Authorization": f"Bearer {token}"}, trust_env=False).json()
+    assert [replica["name"] for replica in overview["replicas"]["rows"]] == ["mlserver/0", "mlserver/1"]
 
 
 def test_the_agents_divide_the_memory_and_keep_their_logs_off_the_screen(up):

@@ -5,11 +5,12 @@ import shlex
 import time
 from collections.abc import Callable
 from typing import NoReturn
+from urllib.parse import urlencode
 
 from roost.local.cluster import SERVER, Cluster, Settings, running
 from roost.statuses import ModelState, ModelStatus
 from roost_common.addresses import DEFAULT_GATEWAY, DEFAULT_SCHEDULER
-from roost_common.tokens import default_state_dir
+from roost_common.tokens import default_state_dir, find_token
 from roost_common.words import count, size
 
 Say = Callable[..., None]
@@ -53,13 +54,14 @@ def _welcome(cluster: Cluster) -> list[str]:
     room = f"{size(share.memory)} and {share.millicpus / 1000:g} CPU each"
     if gpus:
         room += f", and {count(gpus, 'GPU')} between them"
+    login = {"token": find_token(cluster.settings.token, cluster.settings.state_dir)}
     return [
         "",
         "Roost is up. Ctrl-C stops it, and keeps its models for next time.",
         "",
         f"  scheduler  {cluster.scheduler}",
         f"  gateway    http://{cluster.gateway}",
-        f"  web page   http://{cluster.web}, with the token that `roost token` prints",
+        f"  web page   http://{cluster.web}/#{urlencode(login)}",
         f"  server     {SERVER}: {count(len(cluster.agents), 'replica')} with {room}",
         "  jobs       run as you, on this machine, which stands in for every image",
         f"  logs       {cluster.logs}",
