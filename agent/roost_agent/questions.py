@@ -61,9 +61,7 @@ class Questions:
     async def _inspect(self, inspection: link_pb2.Inspection) -> link_pb2.AgentMessage:
         finding = link_pb2.Finding(request=inspection.request)
         try:
-            found = await self._backend.inspect(
-                inspection.name, inspection.spec.uri, wire.read_content(inspection.known)
-            )
+            found = await self._backend.inspect(inspection.name, inspection.spec, wire.read_content(inspection.known))
         except Exception as error:
             finding.error = wire.text(reason_for(error))
         else:

@@ -36,3 +36,4 @@ class Settings:
     requirements: Path | None = None
     inference_workers: int = 0
     metrics: HostPort | None = None
+    secrets_dir: Path | None = None

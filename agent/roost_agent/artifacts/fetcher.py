@@ -36,9 +36,9 @@ class Fetcher:
         self._quick = asyncio.Semaphore(_QUICK_FETCHES)
         self._idle: dict[_Worker, asyncio.TimerHandle] = {}
 
-    async def fetch(self, uri: str, folder: Path, progress: Progress, unless_stamp: str = "") -> None:
+    async def fetch(self, uri: str, folder: Path, progress: Progress, unless_stamp: str = "", secret: str = "") -> None:
         try:
-            await self.run("fetch", folder, progress, uri, unless_stamp)
+            await self.run("fetch", folder, progress, uri, unless_stamp, secret)
         except RoostError as error:
             raise type(error)(redact(f"cannot fetch {uri}", uri) + f": {redact(str(error), uri)}") from None
 

@@ -7,7 +7,8 @@ No message here repeats what a secret holds, as the scheduler stores and shows i
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,22 +49,31 @@ class Remote:
             raise RoostError(f"its secret is for URIs that start with {self.name}://")
         return f"{self.protocol}://{path.lstrip('/')}"
 
-    def hide(self, text: str) -> str:
-        """A store's refusal may repeat the key that it was shown."""
-        for value in sorted(self.confidential, key=len, reverse=True):
-            text = text.replace(value, "***")
-        return text
 
-
-def locate(folder: Path | None, name: str) -> Path | None:
-    """Where the secret of that name is, if a model names one."""
+def locate(folder: Path | None, name: str) -> str:
+    """The path of the secret that a model names, or "" if it names none."""
     if not name:
-        return None
+        return ""
     if not _NAME.fullmatch(name):
         raise RoostError("storageSecretName (secretName) must be a name: letters, digits, '.', '_' and '-'")
     if folder is None:
         raise RoostError(f"storageSecretName (secretName) {name!r} needs an agent with --secrets-dir")
-    return folder / name
+    return str(folder / name)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Remote | None]:
+    """A store's refusal may repeat the key that it was shown. No error leaves this block with one."""
+    remote = read(Path(path)) if path else None
+    try:
+        yield remote
+    except Exception as error:
+        text = str(error)
+        for value in sorted(remote.confidential if remote else (), key=len, reverse=True):
+            text = text.replace(value, "***")
+        if isinstance(error, RoostError) or text == str(error):
+            raise
+        raise RoostError(f"{type(error).__name__}: {text}") from None
 
 
 def read(secret: Path) -> Remote:

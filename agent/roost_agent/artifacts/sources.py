@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from roost_agent.artifacts import local
 from roost_agent.artifacts.destination import Destination
 from roost_agent.artifacts.offers import Offer
+from roost_agent.artifacts.secrets import Remote
 from roost_common.errors import RoostError
 
 _Look = AbstractContextManager[Offer]
@@ -19,7 +20,10 @@ _Look = AbstractContextManager[Offer]
 _MARKS = ("ETag", "generation", "blob_id")
 
 
-def look(uri: str) -> _Look:
+def look(uri: str, remote: Remote | None = None) -> _Look:
+    if remote:
+        address = remote.address(uri)
+        return nullcontext(_tree(_filesystem(remote.protocol, **remote.options), address))
     if uri.startswith("/"):
         return nullcontext(local.offer(Path(uri)))
     scheme, separator, _ = uri.partition("://")
@@ -53,8 +57,6 @@ def _s3(uri: str) -> _Look:
 
 
 def _gs(uri: str) -> _Look:
-    # The experimental driver first asks a second service about the bucket, which a mere reader may not be allowed.
-    os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     return nullcontext(_tree(_filesystem("gs"), uri))  # It goes on anonymously if it finds no credentials.
 
 
@@ -65,6 +67,8 @@ def _hf(uri: str) -> _Look:
 def _filesystem(protocol: str, **options: Any) -> Any:
     import fsspec
 
+    # gcsfs's experimental driver first asks a second service about the bucket, which a reader may not be allowed.
+    os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     filesystem = fsspec.filesystem(protocol, **options)
     filesystem.invalidate_cache()  # The connection is worth keeping between fetches. What it has listed is not.
     return filesystem

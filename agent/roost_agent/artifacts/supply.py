@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from roost_agent.artifacts import secrets
 from roost_agent.artifacts.fetcher import DiskFullError, Fetcher
 from roost_agent.artifacts.inventory import Inventory
 from roost_agent.artifacts.relay import NowhereError, Relay
@@ -15,6 +16,7 @@ from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_proto.artifacts_pb2 import DownloadRequest
+from roost_proto.scheduler_pb2 import ModelSpec
 
 _UPLOAD = "upload://"
 _PART_BYTES = 2**20
@@ -26,28 +28,29 @@ class ContentGoneError(RoostError):
 
 
 class Supply:
-    def __init__(self, store: Store, fetcher: Fetcher, relay: Relay) -> None:
+    def __init__(self, store: Store, fetcher: Fetcher, relay: Relay, secrets_dir: Path | None) -> None:
         self._store = store
         self._fetcher = fetcher
         self._relay = relay
+        self._secrets_dir = secrets_dir
 
     async def stage(self, assignment: Assignment, progress: Progress) -> None:
         """Fills the copy's staging folder with the assigned content or, if there is none, with what its URI holds."""
         folder, wanted = self._store.staging_folder(assignment.copy), assignment.content
         try:
             if wanted is None:
-                await self._from_source(assignment.model.modelSpec.uri, folder, progress)
+                await self._from_source(assignment.model.modelSpec, folder, progress)
             elif not await self._from_here(assignment.copy.name, wanted, folder, progress):
                 await self._from_elsewhere(assignment, wanted, folder, progress)
         except DiskFullError:
             self._store.cache.clear()  # The scheduler will try again, and a wanted copy comes before a spare one.
             raise
 
-    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
-        """What `uri` holds now. New content is kept for the load that will follow."""
+    async def inspect(self, name: str, spec: ModelSpec, known: Content | None) -> Content | None:
+        """What its URI holds now. New content is kept for the load that will follow."""
         folder = self._store.scratch_folder()
         try:
-            await self._from_source(uri, folder, lambda: None, known.stamp if known else "")
+            await self._from_source(spec, folder, lambda: None, known.stamp if known else "")
             if (found := Inventory.read(folder)) is None:
                 return known
             if not _is(known, folder):
@@ -81,7 +84,7 @@ class Supply:
 
     async def _from_elsewhere(self, assignment: Assignment, wanted: Content, folder: Path, progress: Progress) -> None:
         try:
-            await self._from_source(assignment.model.modelSpec.uri, folder, progress)
+            await self._from_source(assignment.model.modelSpec, folder, progress)
         except DiskFullError:
             raise
         except RoostError as error:
@@ -103,9 +106,10 @@ class Supply:
         if not _is(wanted, folder):
             raise RoostError(f"{trouble}, and another agent sent other content than this version's")
 
-    async def _from_source(self, uri: str, folder: Path, progress: Progress, unless_stamp: str = "") -> None:
-        if not uri.startswith(_UPLOAD):
-            return await self._fetcher.fetch(uri, folder, progress, unless_stamp)
+    async def _from_source(self, spec: ModelSpec, folder: Path, progress: Progress, unless_stamp: str = "") -> None:
+        if not (uri := spec.uri).startswith(_UPLOAD):
+            secret = secrets.locate(self._secrets_dir, spec.storageConfig.storageSecretName)
+            return await self._fetcher.fetch(uri, folder, progress, unless_stamp, secret)
         digest, _, entry = uri.removeprefix(_UPLOAD).partition("/")
         try:
             await self._through_scheduler(DownloadRequest(upload=digest), "open_upload", folder, progress, entry)

@@ -9,6 +9,7 @@ from roost_agent.reconciler import Content, CopyId, Death, Diagnosis, Residence
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
+from roost_proto.scheduler_pb2 import ModelSpec
 
 
 class Endpoint(NamedTuple):
@@ -64,7 +65,7 @@ class Backend(Protocol):
 
     def uncache(self, copy: CopyId) -> None: ...
 
-    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
+    async def inspect(self, name: str, spec: ModelSpec, known: Content | None) -> Content | None:
         """What a model's URI holds now."""
 
     async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:

@@ -10,6 +10,7 @@ from roost_agent.settings import Settings
 from roost_agent.tasks import Progress
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
+from roost_proto.scheduler_pb2 import ModelSpec
 
 
 def open_backend(settings: Settings) -> Backend:
@@ -49,7 +50,7 @@ class _NoBackend:
     def uncache(self, copy: CopyId) -> None:
         pass
 
-    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
+    async def inspect(self, name: str, spec: ModelSpec, known: Content | None) -> Content | None:
         return known
 
     async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:

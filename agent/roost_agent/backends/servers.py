@@ -12,6 +12,7 @@ from typing import TypeVar
 import structlog
 
 from roost_agent import gpus
+from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_agent.backends import ports
 from roost_agent.backends.front import Entrance
 from roost_agent.backends.interface import Connection, Driver, Endpoint, ServerGoneError
@@ -21,7 +22,7 @@ from roost_agent.reconciler import Death
 from roost_agent.tasks import first_of
 from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
-from roost_common.processes import ProcessGroup, describe_exit, environment_without_token
+from roost_common.processes import ProcessGroup, describe_exit
 
 log = structlog.get_logger()
 
@@ -178,7 +179,7 @@ class SupervisedServer(Server):
         self.driver.forget_activity()
         self._process = process = ProcessGroup(
             self.driver.command(listen),
-            env=environment_without_token() | gpus.showing_only(self._devices),
+            env=environment_without_credentials() | gpus.showing_only(self._devices),
             cwd=self._work_dir,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -37,7 +37,7 @@ class ServingBackend:
         self._main = self._homes.main
         self._store = Store(models, default_limit(models) if settings.cache_size is None else settings.cache_size)
         self._fetcher = Fetcher()
-        self._supply = Supply(self._store, self._fetcher, Relay(settings))
+        self._supply = Supply(self._store, self._fetcher, Relay(settings), settings.secrets_dir)
         self._loading = Turnstile(_CALLS_AT_ONCE)
         self._unloading = asyncio.Semaphore(_CALLS_AT_ONCE)
 
@@ -105,8 +105,8 @@ class ServingBackend:
         self._store.cache.discard(str(copy))
         self._store.drop_finding(copy.name)
 
-    async def inspect(self, name: str, uri: str, known: Content | None) -> Content | None:
-        return await self._supply.inspect(name, uri, known)
+    async def inspect(self, name: str, spec: scheduler_pb2.ModelSpec, known: Content | None) -> Content | None:
+        return await self._supply.inspect(name, spec, known)
 
     async def read_content(self, fingerprint: str, offset: int) -> tuple[bytes, bool] | None:
         return await self._supply.read(fingerprint, offset)
@@ -150,10 +150,5 @@ async def _unload_from(server: Server, copy: CopyId) -> None:
 
 
 def _refuse_what_cannot_be_honoured(spec: scheduler_pb2.ModelSpec) -> None:
-    if secret := spec.storageConfig.storageSecretName:
-        raise RoostError(
-            f"storageSecretName (secretName) {secret!r} cannot be honoured: "
-            "remove it, and give the agent the storage credentials in its environment"
-        )
     if kind := spec.WhichOneof("model_spec"):
         raise RoostError(f"{kind} cannot be honoured: this agent serves plain models only")

@@ -1,6 +1,5 @@
 """What a worker is told, and what it is not."""
 
-import os
 import re
 
 from roost_agent.workers.guard.folder import Plan, WorkerFolder
@@ -11,17 +10,7 @@ from roost_proto import link_pb2
 FOLDER_VARIABLE = "ROOST_WORKER_DIR"
 
 _DEFAULT_GRACE_SECONDS = 30
-# Roost's own settings, and all with which the agent reaches artifacts.
-_WITHHELD = (
-    *("ROOST_", "AWS_", "BOTO_", "AZURE_", "GOOGLE_", "GCSFS_", "CLOUDSDK_", "FSSPEC_", "RCLONE_"),
-    *("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"),
-)
-_KEPT = ("AWS_EC2_METADATA_DISABLED",)  # Without it, a worker would look for the machine's credentials.
 _REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]{0,256})\)")
-
-
-def inherited_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name in _KEPT or not name.startswith(_WITHHELD)}
 
 
 def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devices: tuple[str, ...]) -> Plan:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from roost_agent.workers.environment import inherited_variables
+from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_agent.workers.guard.keeper import REQUEST
 
 _PYTHON = (sys.executable, "-E", "-S", "-X", "utf8")
@@ -40,7 +40,7 @@ class Launcher:
             keeper = subprocess.Popen(
                 [*_PYTHON, "-m", "guard", self._workshop, str(theirs.fileno())],
                 cwd=Path(__file__).parent,
-                env=inherited_variables(),
+                env=environment_without_credentials(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -83,6 +83,9 @@ def agent(
     ] = 600,
     metrics: Annotated[str | None, _flag("metrics", "Serve Prometheus metrics here, with no token.", "ADDR")] = None,
     work_dir: WorkDir = None,
+    secrets_dir: Annotated[
+        Path | None, _flag("secrets-dir", "Where to look up a model's secretName: a file or folder each.", "DIR")
+    ] = None,
     scheduler: options.Scheduler = DEFAULT_SCHEDULER,
     token: options.Token = None,
     tls_ca: options.TlsCa = None,
@@ -131,6 +134,7 @@ def agent(
         token=token,
         tls=tls.for_client(tls_ca, tls_cert, tls_key),
         state_dir=state_dir,
+        secrets_dir=secrets_dir and secrets_dir.absolute(),
         python=python,
         requirements=requirements,
         inference_workers=inference_workers,

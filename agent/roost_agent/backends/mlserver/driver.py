@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from roost_agent.artifacts.inventory import ARTIFACT
+from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_agent.artifacts.store import copy_named, models_folder
 from roost_agent.backends import ports
 from roost_agent.backends.interface import Activity, Connection, Endpoint
@@ -16,7 +17,6 @@ from roost_agent.backends.mlserver.environment import mlserver_python
 from roost_agent.backends.mlserver.libraries import KINDS
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
-from roost_common.processes import environment_without_token
 
 # The code that runs inside MLServer.
 _GUEST = Path(__file__).with_name("guest")
@@ -96,4 +96,4 @@ def become_mlserver(work_dir: Path, endpoint: Endpoint) -> NoReturn:
     ports.require_free(endpoint.host, endpoint.grpc_port)
     command = MLServerDriver(models_folder(work_dir)).command(endpoint)
     os.chdir(work_dir)
-    os.execve(command[0], tuple(command), environment_without_token())
+    os.execve(command[0], tuple(command), environment_without_credentials())

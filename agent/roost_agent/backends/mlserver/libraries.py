@@ -5,8 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_common import limits
-from roost_common.processes import environment_without_token
 
 # The libraries that each kind of model needs one of.
 KINDS = {"sklearn": ("scikit-learn",), "xgboost": ("xgboost", "xgboost-cpu"), "lightgbm": ("lightgbm",)}
@@ -41,7 +41,9 @@ def _loadable(python: Path, kinds: list[str]) -> list[str]:
     if proven.exists() or not kinds:
         return kinds
     command: list[str | Path] = [python, "-I", "-c", _PROBE, *kinds]
-    said = subprocess.run(command, env=environment_without_token(), capture_output=True, check=False).stdout.split()
+    said = subprocess.run(
+        command, env=environment_without_credentials(), capture_output=True, check=False
+    ).stdout.split()
     loadable = [kind for kind in kinds if kind.encode() in said]
     if loadable == kinds:
         with contextlib.suppress(OSError):
