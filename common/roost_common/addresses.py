@@ -1,6 +1,8 @@
 """HOST:PORT, as users type it."""
 
 import ipaddress
+import os
+import socket
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -32,6 +34,14 @@ class HostPort(NamedTuple):
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return self.host == "localhost"
+
+    def listen(self) -> socket.socket:
+        """gRPC and Envoy fail to bind with a screenful that does not name the cause, so this is tried first."""
+        try:
+            return socket.create_server(self, family=socket.AF_INET6 if ":" in self.host else socket.AF_INET)
+        except OSError as error:
+            cause = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such host"
+            raise RoostError(f"cannot listen on {self}: {cause}") from None
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import os
 import resource
 import signal
 import socket
@@ -88,7 +87,7 @@ async def _serve_alone(settings: Settings) -> None:
     """The store is a file in the state folder. A scheduler that can no longer read it stops."""
     stopping, engine = _stop_signal(), Engine()
     with claim(settings.state_dir, "state folder"):
-        _check_port(settings.listen)
+        settings.listen.listen().close()
         with closing(Store(database := _inspected(SqliteFile(settings.state_dir / FILE_NAME)))) as store:
             if token := _first_token(settings):
                 token.settle_alone()
@@ -106,7 +105,7 @@ async def _serve_shared(settings: Settings, url: str) -> None:
     from roost_scheduler.store.postgres import Postgres
 
     stopping, engine = _stop_signal(), Engine()
-    _check_port(settings.listen)
+    settings.listen.listen().close()
     database = _inspected(Postgres(url))
     guard = _guard(settings, engine, token := _first_token(settings))
     name = f"the scheduler at {settings.listen} on {socket.gethostname()}"
@@ -126,7 +125,7 @@ def _web(settings: Settings, engine: Engine, guard: Guard | None) -> AbstractAsy
         return nullcontext()
     from roost_scheduler.web.server import serving
 
-    _check_port(settings.web)
+    settings.web.listen().close()
     return serving(settings.web, engine, guard)
 
 
@@ -222,12 +221,3 @@ def _allow_many_connections() -> None:
     wanted = 2 * limits.REPLICAS if hard == resource.RLIM_INFINITY else min(2 * limits.REPLICAS, hard)
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _check_port(listen: HostPort) -> None:
-    """gRPC's own failure to bind is a screenful that does not name the cause."""
-    try:
-        socket.create_server(listen, family=socket.AF_INET6 if ":" in listen.host else socket.AF_INET).close()
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise RoostError(f"cannot listen on {listen}: {cause.lower()}") from None

@@ -1,16 +1,12 @@
 """What a worker is told, and what it is not."""
 
-import re
-
 from roost_agent.workers.guard.folder import Plan, WorkerFolder
-from roost_common.limits import DEFINITION_BYTES
-from roost_common.words import size
+from roost_common.variables import Expansion
 from roost_proto import link_pb2
 
 FOLDER_VARIABLE = "ROOST_WORKER_DIR"
 
 _DEFAULT_GRACE_SECONDS = 30
-_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]{0,256})\)")
 
 
 def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devices: tuple[str, ...]) -> Plan:
@@ -42,13 +38,7 @@ def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devic
 
 
 def _expanded(command: list[str], variables: dict[str, str]) -> list[str]:
-    inserted = 0
-
-    def replacement(found: re.Match[str]) -> str:
-        nonlocal inserted
-        text = "$" if found[0] == "$$" else variables.get(found["name"], found[0])
-        if (inserted := inserted + len(text)) > DEFINITION_BYTES:
-            raise ValueError(f"its command expands past the limit of {size(DEFINITION_BYTES)}")
-        return text
-
-    return [_REFERENCE.sub(replacement, word) for word in command]
+    try:
+        return list(map(Expansion(variables).of, command))
+    except ValueError as error:
+        raise ValueError(f"its command {error}") from None

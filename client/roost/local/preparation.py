@@ -2,9 +2,7 @@
 
 import contextlib
 import importlib.util
-import os
 import shutil
-import socket
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,12 +25,10 @@ def free_addresses(wanted: dict[str, HostPort]) -> list[HostPort]:
     found = []
     with contextlib.ExitStack() as held:  # All at once, so that no two are the same.
         for flag, address in wanted.items():
-            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             try:
-                probe = held.enter_context(socket.create_server(address, family=family))
-            except OSError as error:
-                cause = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such host"
-                raise RoostError(f"cannot listen on {address}: {cause}; choose another address with {flag}") from None
+                probe = held.enter_context(address.listen())
+            except RoostError as error:
+                raise RoostError(f"{error}; choose another address with {flag}") from None
             found.append(HostPort(address.host, probe.getsockname()[1]))
     return found
 

@@ -1,15 +1,11 @@
 """A Kubernetes pod template, as far as a process on an agent's machine can stand in for it."""
 
-import re
-
 from roost.manifests import fields, jobs, placement
 from roost.manifests.fields import Field, Values
-from roost_common.limits import DEFINITION_BYTES
-from roost_common.words import size
+from roost_common.variables import Expansion
 from roost_proto import jobs_pb2 as pb
 
 _GPU = "nvidia.com/gpu"
-_REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]{0,256})\)")
 _NO_VOLUMES = "a worker sees the agent's disk, and nothing is mounted"
 _A_PROCESS = "a worker is a process in the agent's environment"
 
@@ -84,19 +80,14 @@ def _only_container(field: Field) -> Values:
 
 
 def _expanded(variables: list[tuple[str, str]], field: Field) -> dict[str, str]:
-    """Kubernetes' rule: `$(NAME)` is an earlier variable if there is one and else stays, and `$$` is one `$`."""
+    """A variable may refer to those before it."""
     env: dict[str, str] = {}
-    inserted = 0
-
-    def replacement(found: re.Match[str]) -> str:
-        nonlocal inserted
-        text = "$" if found[0] == "$$" else env.get(found["name"], found[0])
-        if (inserted := inserted + len(text)) > DEFINITION_BYTES:  # Each variable could double the one before.
-            raise field.error(f"expands past the limit of {size(DEFINITION_BYTES)}")
-        return text
-
-    for name, value in variables:
-        env[name] = _REFERENCE.sub(replacement, value)
+    expansion = Expansion(env)
+    try:
+        for name, value in variables:
+            env[name] = expansion.of(value)
+    except ValueError as error:
+        raise field.error(str(error)) from None
     return env
 
 

@@ -9,12 +9,12 @@ import grpc
 from grpc import StatusCode
 
 from roost_common.roles import Grant, Role
-from roost_scheduler.api import callers, certificates, permissions
-from roost_scheduler.api.callers import Caller
-from roost_scheduler.api.errors import Unavailable
+from roost_scheduler.api import certificates, permissions
 from roost_scheduler.api.tokens import FirstToken, digest_of
 from roost_scheduler.core.tokens import FIRST_TOKEN
-from roost_scheduler.engine import Engine
+from roost_scheduler.engine import Engine, callers
+from roost_scheduler.engine.callers import Caller
+from roost_scheduler.engine.errors import Unavailable
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Continuation = Callable[[grpc.HandlerCallDetails], Awaitable[Any]]

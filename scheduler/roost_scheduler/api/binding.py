@@ -9,9 +9,9 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from roost_scheduler.api import callers
-from roost_scheduler.api.errors import CODES
 from roost_scheduler.core.outcome import Invalid, Rejected
+from roost_scheduler.engine import callers
+from roost_scheduler.engine.errors import CODES
 
 _Context = grpc.aio.ServicerContext[Any, Any]
 _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {

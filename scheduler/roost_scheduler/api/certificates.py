@@ -9,7 +9,7 @@ import structlog
 from roost_common.errors import RoostError
 from roost_common.roles import URI_PREFIX, Grant
 from roost_common.tls import Tls
-from roost_scheduler.api.callers import Caller
+from roost_scheduler.engine.callers import Caller
 
 log = structlog.get_logger()
 

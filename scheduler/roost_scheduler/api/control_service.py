@@ -22,8 +22,6 @@ from roost_scheduler.api import (
     validation,
 )
 from roost_scheduler.api.batches import Item
-from roost_scheduler.api.errors import Unavailable
-from roost_scheduler.api.feeds import Feed, Trace
 from roost_scheduler.core import events
 from roost_scheduler.core.definitions import Admission, Definition, Kind
 from roost_scheduler.core.models.catalog import last_version
@@ -31,6 +29,8 @@ from roost_scheduler.core.outcome import Applied, Invalid, Note, Rejected
 from roost_scheduler.core.rehearsal import rehearse
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
+from roost_scheduler.engine.feeds import Feed, Trace
 from roost_scheduler.store import backups
 from roost_scheduler.store.database import StoreError
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from roost_proto import control_pb2 as pb
-from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core.definitions import Admission
 from roost_scheduler.core.models.objects import FAILED, LOADED
 from roost_scheduler.core.models.status import status_of
@@ -13,6 +12,7 @@ from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.servers.replicas import is_moving
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic.routing import destinations
+from roost_scheduler.engine.errors import Unavailable
 
 STRANDED_SHOWN = 20
 

@@ -5,11 +5,11 @@ from collections import Counter
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api import validation
-from roost_scheduler.api.errors import Unsupported
 from roost_scheduler.core.definitions import ExperimentDefinition, Share
 from roost_scheduler.core.outcome import Invalid
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic.experiments import status_of
+from roost_scheduler.engine.errors import Unsupported
 
 
 def to_definition(experiment: pb.Experiment) -> ExperimentDefinition:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from roost_common import limits
 from roost_proto import link_pb2 as pb
 from roost_scheduler.api import jobs, models, servers, validation
-from roost_scheduler.api.sessions import Question
 from roost_scheduler.core.definitions import Content, Profile, Workshop
 from roost_scheduler.core.events import (
     Condition,
@@ -20,6 +19,7 @@ from roost_scheduler.core.events import (
 )
 from roost_scheduler.core.outcome import Invalid, Order, Start, Stop, WorkerOrder
 from roost_scheduler.core.routes import Address
+from roost_scheduler.engine.sessions import Question
 
 _CONDITIONS = {pb.CopyState.Value(condition.name): condition for condition in Condition}
 _WORKER_CONDITIONS = {pb.WorkerReport.State.Value(condition.name): condition for condition in WorkerCondition}

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 
 from roost_proto import link_pb2 as pb
 from roost_scheduler.api import link_messages
-from roost_scheduler.api.errors import Unavailable
-from roost_scheduler.api.sessions import Session
 from roost_scheduler.core.events import Leaving, Reported
 from roost_scheduler.core.outcome import Invalid, Rejected
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
+from roost_scheduler.engine.sessions import Session
 
 REPORTS_PER_EVENT = 500
 ORDER_BYTES_PER_MESSAGE = 2**18

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from roost_proto import control_pb2, link_pb2
 from roost_scheduler.api import jobs, statuses
-from roost_scheduler.api.errors import Unavailable
-from roost_scheduler.api.feeds import Feed
 from roost_scheduler.core.definitions import Kind, ReplicaId
 from roost_scheduler.core.jobs.objects import RESERVED
 from roost_scheduler.core.outcome import Invalid, Rejected, Unknown
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
+from roost_scheduler.engine.feeds import Feed
 
 RECONNECT_SECONDS = 1
 

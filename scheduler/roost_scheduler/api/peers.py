@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 
 from roost_proto import link_pb2
-from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core.definitions import ReplicaId
 from roost_scheduler.core.outcome import Unknown
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
 
 
 async def relay(engine: Engine, name: str, fingerprint: str) -> AsyncIterator[bytes]:

@@ -7,12 +7,12 @@ from typing import TypeVar
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
 from roost_scheduler.api import experiments, models, servers, statuses, uploads, validation
-from roost_scheduler.api.feeds import Feed, Trace
 from roost_scheduler.core.definitions import Kind
 from roost_scheduler.core.events import Apply, Delete
 from roost_scheduler.core.models.catalog import last_version
 from roost_scheduler.core.outcome import Unknown
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.feeds import Feed, Trace
 
 Status = TypeVar("Status")
 

@@ -20,11 +20,11 @@ import structlog
 
 from roost_common import limits
 from roost_common.words import size
-from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core.definitions import Definition, ModelDefinition
 from roost_scheduler.core.models.objects import Model
 from roost_scheduler.core.outcome import Conflict, Invalid, OverLimit, Rejected, Unknown
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
 from roost_scheduler.store.database import StoreError, UnusableStoreError
 from roost_scheduler.store.store import CHUNK_BYTES
 

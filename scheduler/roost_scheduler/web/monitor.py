@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import structlog
 
-from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core import routes
 from roost_scheduler.core.outcome import Outcome
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.errors import Unavailable
 from roost_scheduler.routing.signal import Signal
 from roost_scheduler.web.census import Census
 from roost_scheduler.web.history import Traffic

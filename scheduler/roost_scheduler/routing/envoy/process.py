@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -52,7 +51,7 @@ def write_bootstrap(file: Path, settings: Settings, token: str | None) -> None:
 def run(settings: Settings, find_token: Callable[[], str | None], threads: int | None) -> None:
     """Serves until SIGTERM or SIGINT, and then until the requests in flight end or a second signal comes."""
     executable, settings = program.find(), _checked(settings)
-    _check_free(settings.listen)
+    settings.listen.listen().close()
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="roost-") as folder:
@@ -78,13 +77,6 @@ def _numeric(listen: HostPort) -> HostPort:
         return listen if ":" in listen.host else HostPort(socket.gethostbyname(listen.host), listen.port)
     except (OSError, UnicodeError):
         raise RoostError(f"cannot listen on {listen}: that host has no address") from None
-
-
-def _check_free(listen: HostPort) -> None:
-    try:
-        socket.create_server(listen, family=socket.AF_INET6 if ":" in listen.host else socket.AF_INET).close()
-    except OSError as error:
-        raise RoostError(f"cannot listen on {listen}: {os.strerror(error.errno or 0).lower()}") from None
 
 
 @contextlib.contextmanager

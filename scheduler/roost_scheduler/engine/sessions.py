@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from roost_proto import link_pb2
 from roost_scheduler.core.definitions import ReplicaId
-from roost_scheduler.core.outcome import Order, WorkerOrder
+from roost_scheduler.core.outcome import Order, Outcome, WorkerOrder
+from roost_scheduler.engine.errors import Displaced
 
 Question = link_pb2.LogRequest | link_pb2.Inspection | link_pb2.ContentRequest
 
@@ -96,3 +97,19 @@ class Session:
     async def drain_outcome(self) -> bool:
         await self._drain_over.wait()
         return bool(self.drained)
+
+
+def deliver(outcome: Outcome, sessions: Mapping[int, Session]) -> None:
+    """Hands each agent its part of a batch. One whose stream has ended meanwhile will say hello again."""
+    for number, worker_orders in outcome.worker_orders.items():
+        if session := sessions.get(number):
+            session.send_worker_orders(worker_orders)
+    for number, orders in outcome.orders.items():
+        if session := sessions.get(number):
+            session.send(orders)
+    for number, emptied in outcome.drained.items():
+        if session := sessions.get(number):
+            session.finish_drain(emptied)
+    for number in outcome.displaced:
+        if session := sessions.get(number):
+            session.end(Displaced(f"another agent has connected as {session.replica}"))

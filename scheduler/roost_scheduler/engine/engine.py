@@ -15,10 +15,6 @@ from typing import Protocol
 import structlog
 
 from roost_common import transport
-from roost_scheduler.api import callers
-from roost_scheduler.api.errors import Displaced, Unavailable
-from roost_scheduler.api.feeds import Feed
-from roost_scheduler.api.sessions import Session
 from roost_scheduler.core.definitions import Kind, ReplicaId
 from roost_scheduler.core.events import Disconnected, Event, Hello, Stalled, UserEvent
 from roost_scheduler.core.jobs.objects import Job
@@ -27,10 +23,14 @@ from roost_scheduler.core.outcome import Applied, Note, Outcome, Rejected
 from roost_scheduler.core.recovery import GRACE
 from roost_scheduler.core.routes import GatewayAcked, GatewayEvent, Traffic, TrafficSeen
 from roost_scheduler.core.state import State
+from roost_scheduler.engine import callers
+from roost_scheduler.engine.errors import Unavailable
+from roost_scheduler.engine.feeds import Feed
+from roost_scheduler.engine.sessions import Session, deliver
+from roost_scheduler.engine.wakes import Wakes
 from roost_scheduler.routing.gateways import Gateways
 from roost_scheduler.store.database import StoreError
 from roost_scheduler.store.store import Store
-from roost_scheduler.wakes import Wakes
 
 BATCH_SECONDS = 0.01
 # While events keep arriving together, a batch waits this long for company, and they share one commit.
@@ -225,7 +225,7 @@ class Engine:
             self._store_is_suspect = False
 
     def _carry_out(self, outcome: Outcome) -> None:
-        self._tell_agents(outcome)
+        deliver(outcome, self._sessions)
         if outcome.revision:
             self.gateways.publish(outcome.revision, outcome.routes)
         if outcome.unrouted:
@@ -238,20 +238,6 @@ class Engine:
         self.experiments.publish(outcome.experiments, len(state.experiments.by_name))
         for note in outcome.notes:
             _log(note)
-
-    def _tell_agents(self, outcome: Outcome) -> None:
-        for number, worker_orders in outcome.worker_orders.items():
-            if session := self._sessions.get(number):
-                session.send_worker_orders(worker_orders)
-        for number, orders in outcome.orders.items():
-            if session := self._sessions.get(number):
-                session.send(orders)
-        for number, emptied in outcome.drained.items():
-            if session := self._sessions.get(number):
-                session.finish_drain(emptied)
-        for number in outcome.displaced:
-            if session := self._sessions.get(number):
-                session.end(Displaced(f"another agent has connected as {session.replica}"))
 
     def _plan_next(self, deadline: float | None, *, crowded: bool) -> None:
         now = self._now()

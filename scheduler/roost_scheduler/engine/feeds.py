@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from roost_common import limits
-from roost_scheduler.api.errors import Unavailable
 from roost_scheduler.core.outcome import OverLimit
+from roost_scheduler.engine.errors import Unavailable
 
 # How many objects may come and go unread, beyond the most that existed at once.
 BACKLOG = 2 * limits.TOMBSTONES
