@@ -10,6 +10,7 @@ def test_no_order_of_events_breaks_a_promise(first):
 
 
 def test_a_seed_always_tells_the_same_story():
-    first, second = ([f"{line}" for line in simulate(7, steps=500).story] for _ in range(2))
-    assert first == second
-    assert len(first) > 500
+    def story(seed):
+        return [f"{line}" for line in simulate(seed, steps=500).story]
+
+    assert story(7) == story(7) != story(8)

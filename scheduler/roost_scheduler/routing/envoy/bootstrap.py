@@ -160,7 +160,9 @@ def _scheduler_clusters(plan: Plan) -> list[Json]:
         names = [name for scheduler in plan.settings.schedulers for name in secrets.host_name(scheduler.host)]
         shared["transport_socket"] = plan.secrets.for_cluster("scheduler", tls, names)
     if len(plan.settings.schedulers) > 1:
-        shared["health_checks"] = [parts.health_check(interval="0.25s", timeout="2s", grpc_health_check={})]
+        alpn = {"alpn_protocols": ["h2"]}  # A check offers none by itself, and gRPC over TLS insists on it.
+        check = parts.health_check(interval="0.25s", timeout="2s", grpc_health_check={}, tls_options=alpn)
+        shared["health_checks"] = [check]
         shared["common_lb_config"] = {"healthy_panic_threshold": {"value": 0}}
         shared["close_connections_on_host_health_failure"] = True  # Sooner than a keepalive finds a frozen leader.
     return [
