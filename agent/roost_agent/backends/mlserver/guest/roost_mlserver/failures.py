@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-_ERROR_LENGTH = 1500  # An error travels in gRPC metadata, which has little room.
+_ERROR_BYTES = 2000  # An error travels in gRPC metadata, which has room for 8 KiB, and where a byte can take three.
 _FAILURE = ".failure"
 _SEARCHED_BYTES = 64 * 2**20
 _PICKLED_VERSION = re.compile(rb"(?s)_sklearn_version.{2,12}?(\d+\.\d+(?:\.\d+)?(?:(?:rc|\.dev|\.post)\d+)?)")
@@ -37,7 +37,7 @@ def explained(copy_folder: Path, model_file: Path) -> Iterator[None]:
 
 
 def in_brief(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:_ERROR_LENGTH]
+    return f"{type(error).__name__}: {error}".encode(errors="replace")[:_ERROR_BYTES].decode(errors="ignore")
 
 
 def _traceback(error: BaseException) -> str:
