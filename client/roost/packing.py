@@ -15,8 +15,8 @@ from roost.references import UPLOAD_SCHEME
 from roost_common import limits
 from roost_common.words import size
 
-# What tools leave beside the files, and which differs from one machine to the next.
-LEFT_OUT = frozenset(["__pycache__", ".git", ".DS_Store"])
+# What tools leave beside the files, and which differs from one machine to the next. `.env` holds secrets.
+LEFT_OUT = frozenset(["__pycache__", ".git", ".DS_Store", ".env"])
 PIECE_BYTES = 2**20
 _FOLDER_ENTRY = "model"  # Not the folder's own name, which may be that of a checkout.
 _END = bytes(2 * tarfile.BLOCKSIZE)

@@ -62,6 +62,11 @@ def prune_selector(text: str) -> Selector:
 
 def left_out_of(feeds: Feeds, manifests: "Manifests", selector: Selector) -> list[Removal]:
     """The selected objects that the manifests lack, in the namespaces that the manifests name."""
+    if unread := manifests.passed_over():
+        raise InvalidRequest(
+            f"nothing was pruned: {unread} is in a folder that was not read, and what it describes would be deleted; "
+            f"add -f {unread.parent}"
+        )
     kept, namespaces = {each.label for each in manifests.objects}, {each.namespace for each in manifests.objects}
     return [
         Removal(status.kind, status.name, status.namespace)

@@ -56,7 +56,20 @@ def load_root(folder: Path) -> Pair:
     try:
         return Pair(*(path.read_bytes() for path in paths(folder, ROOT_NAME)))
     except OSError as error:
-        raise RoostError(f"cannot read the authority's {error.filename}: {error.strerror}") from None
+        raise RoostError(
+            f"cannot read the authority's {error.filename}: {error.strerror}; name its folder with --dir"
+        ) from None
+
+
+def terms_of(certificate: Path) -> tuple[list[str], Grant | None]:
+    """The hosts and the role that it was issued for."""
+    try:
+        extensions = x509.load_pem_x509_certificate(certificate.read_bytes()).extensions
+        names = [str(name.value) for name in extensions.get_extension_for_class(x509.SubjectAlternativeName).value]
+    except (OSError, ValueError, x509.ExtensionNotFound):
+        return [], None
+    grants = (Grant.parse(name.removeprefix(URI_PREFIX)) for name in names if name.startswith(URI_PREFIX))
+    return [name for name in names if not name.startswith(URI_PREFIX)], next(grants, None)
 
 
 def issue(root: Pair, name: str, *, hosts: Sequence[str] = (), grant: Grant | None = None, days: float = 365) -> Pair:

@@ -103,6 +103,17 @@ def test_a_prune_takes_only_what_is_selected_dropped_and_in_the_manifests_namesp
 
 
 @pytest.mark.slow
+def test_a_manifest_that_was_moved_to_a_subfolder_is_not_pruned(cluster, tmp_path):
+    (tmp_path / "tidied").mkdir()
+    for file, name in (("top.json", "top"), ("tidied/moved.json", "moved")):
+        (tmp_path / file).write_text(json.dumps(owned(cluster.model(name), team="a")))
+    cluster.client.apply(tmp_path, tmp_path / "tidied")
+    with pytest.raises(roost.InvalidRequest, match=r"moved\.json is in a folder that was not read"):
+        cluster.client.prune(tmp_path, selector="team=a")
+    assert cluster.client.prune(tmp_path, tmp_path / "tidied", selector="team=a") == []
+    assert names(cluster) == ["moved", "top"]
+
+
 def test_nothing_is_pruned_unless_all_went_well_and_the_exit_code_says_what_did_not(cluster, tmp_path):
     cluster.client.apply(owned(cluster.model("precious"), team="a"))
     fine, giant, wrong = (

@@ -70,8 +70,8 @@ class Agent:
             self._carry_out(order)
         self.cluster.settle()
 
-    def report(self, order, condition, error=""):
-        self._say(Report(order.definition.name, order.version, order.ticket, condition, error))
+    def report(self, order, condition, error="", content=None):
+        self._say(Report(order.definition.name, order.version, order.ticket, condition, error, content=content))
         self.cluster.settle()
 
     def exit(self, name, code=0, rank=None, condition=WorkerCondition.EXITED):

@@ -1,7 +1,7 @@
 import pytest
 
-from roost_scheduler.core.definitions import Canary
-from roost_scheduler.core.events import Apply, Condition, Rollback, Scale
+from roost_scheduler.core.definitions import Canary, Content
+from roost_scheduler.core.events import Apply, Condition, Finding, Refresh, Rollback, Scale
 from roost_scheduler.core.models.objects import ModelState
 from roost_scheduler.core.models.status import is_rolled_out
 from tests.core.cluster import MIB, model
@@ -87,3 +87,15 @@ def test_a_model_that_a_restarted_agent_is_loading_again_is_adopted(cluster):
     replica.connect(Condition.LOADING)
     replica.report(replica.loaded["iris", 1], Condition.LOADED)
     assert cluster.status("iris").state is ModelState.AVAILABLE
+
+
+def test_a_rollback_whose_content_is_gone_fails_and_does_not_load_what_it_fled(cluster):
+    replica = cluster.connect()
+    replica.holds = {"load"}
+    cluster.apply(model("iris"))
+    replica.report(replica.held.pop(), Condition.LOADED, content=Content("good"))
+    cluster.send(Refresh((Finding("iris", 1, Content("bad")),)))
+    replica.report(replica.held.pop(), Condition.LOADED, content=Content("bad"))
+    cluster.send(Rollback("iris"))
+    replica.report(replica.held.pop(), Condition.CONTENT_GONE, "no agent has this version's content")
+    assert (cluster.state.models["iris"].number, cluster.status("iris").state) == (3, ModelState.FAILED)

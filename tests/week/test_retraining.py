@@ -93,3 +93,16 @@ def test_a_model_that_was_too_large_is_sized_again_once_it_has_shrunk(team, tmp_
     (source / "weights").unlink()
     team.roost("refresh", "bulky", "--wait", "--timeout", "30s")
     assert team.copies("bulky") == [times(2)]
+
+
+def test_cached_files_that_have_changed_are_not_served(team, tmp_path):
+    team.deploy(tmp_path, "tampered", python_model(tmp_path / "tampered", factor=2).folder)
+    team.deploy(tmp_path, "tampered", python_model(tmp_path / "tampered-next", factor=3).folder)
+
+    def cached():
+        return [each for agent in team.agents for each in agent.work_dir.glob("models/.cache/tampered_1/.artifact")]
+
+    [artifact, _] = until(lambda: len(cached()) == 2 and cached(), "both agents keep the rollback target")
+    python_model(artifact, factor=5)
+    team.roost("rollback", "tampered", "--wait")
+    assert team.copies("tampered") == [times(2)] * 2

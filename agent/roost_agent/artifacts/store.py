@@ -78,6 +78,15 @@ class Store:
     def holds(self, copy: CopyId) -> bool:
         return (self.folder(copy) / _RECORD).exists()
 
+    async def is_intact(self, copy: CopyId) -> bool:
+        """Files that have lain here may have been changed by their model, or cut short by a loss of power."""
+        folder = self.folder(copy)
+        try:
+            inventory = Inventory.read(folder)
+            return inventory is not None and await asyncio.to_thread(inventory.is_intact, folder)
+        except OSError:
+            return False
+
     def was_published(self, copy: CopyId) -> bool:
         return (self.folder(copy) / ARTIFACT).exists() or self.holds(copy)
 

@@ -75,7 +75,10 @@ class ServingBackend:
     async def load(self, assignment: Assignment, progress: Progress) -> Residence:
         copy = assignment.copy
         _refuse_what_cannot_be_honoured(assignment.model.modelSpec)
-        if not (self._store.holds(copy) or self._store.revive(assignment)):
+        is_here = self._store.holds(copy) or self._store.revive(assignment)
+        if not (is_here and await self._store.is_intact(copy)):
+            if is_here:
+                await self._store.remove(copy)
             await self._supply.stage(assignment, progress)
             self._main.driver.prepare(assignment, self._store.staging_folder(copy))
             self._store.publish(assignment)

@@ -112,6 +112,8 @@ def certificate(
     with claim(folder, "authority's folder"):
         is_new = not any(path.exists() for path in authority.paths(folder, authority.ROOT_NAME))
         root = authority.new_root() if is_new else authority.load_root(folder)
+        if not (host or grant):  # A renewal, if there is one to renew.
+            host, grant = authority.terms_of(authority.paths(folder, name)[0])
         issued = authority.issue(root, name, hosts=host or (), grant=grant, days=days)
         if is_new:
             _save(root, authority.paths(folder, authority.ROOT_NAME))

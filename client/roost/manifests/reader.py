@@ -65,6 +65,17 @@ class Manifest:
 class Manifests:
     objects: list[Manifest]
     warnings: list[str]  # Fields that have no effect, each named once.
+    sources: tuple[Path, ...] = ()  # The files and folders that were named.
+
+    def passed_over(self) -> Path | None:
+        """A manifest that was not read, because it is in a folder within one of the folders."""
+        named = {source.resolve() for source in self.sources}
+        for folder in filter(Path.is_dir, self.sources):
+            for file in sorted(folder.glob("[!.]*/**/*")):
+                is_unread = file.suffix.lower() in _SUFFIXES and not {file.resolve(), file.parent.resolve()} & named
+                if is_unread and file.is_file() and _looks_like_a_manifest(file):
+                    return file
+        return None
 
 
 def read_manifests(*sources: ManifestSource) -> Manifests:
@@ -80,7 +91,16 @@ def read_manifests(*sources: ManifestSource) -> Manifests:
                 _add(_read_object(Field(node, "", source)), found)
     if not found:
         raise ManifestError(f"{', '.join(files) or 'no manifest was given'}: nothing to apply")
-    return Manifests(list(found.values()), [_warning(remark, places) for remark, places in warnings.items()])
+    paths = tuple(Path(source) for source in sources if isinstance(source, str | os.PathLike))
+    return Manifests(list(found.values()), [_warning(remark, places) for remark, places in warnings.items()], paths)
+
+
+def _looks_like_a_manifest(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            return b"apiVersion" in stream.read(2**16)
+    except OSError as error:
+        raise ManifestError(f"cannot read {file}: {error.strerror}") from None
 
 
 def _contents(source: ManifestSource) -> Iterator[tuple[str, Path, bytes]]:

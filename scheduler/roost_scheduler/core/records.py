@@ -44,6 +44,7 @@ class VersionRecord(Struct, frozen=True, gc=False, omit_defaults=True):
     learned: tuple[str, ...] = ()
     remark: str = ""
     setbacks: int = 0
+    is_rollback: bool = False
 
 
 class ModelRecord(_Record, frozen=True):

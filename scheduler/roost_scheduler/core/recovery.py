@@ -101,6 +101,7 @@ def _restore_version(state: State, stored: VersionRecord) -> Version:
     version.count, version.size, version.measured = stored.count, stored.size, stored.measured
     version.content, version.learned, version.remark = stored.content, stored.learned, stored.remark
     version.setbacks, version.retry_at = stored.setbacks, state.now if stored.setbacks else 0
+    version.is_rollback = stored.is_rollback
     version.demand = copy_demand(stored.definition, stored.adopted_on, stored.size, stored.learned)
     if stored.canary_step is not None:
         version.trial = Trial(stored.canary_step, rejection=stored.rejection)

@@ -80,6 +80,10 @@ class Database(ABC):
     def evict_writers(self, connection: Connection) -> None:
         """Ends any write that a former leader has left open."""
 
+    def may_pass(self, error: Exception) -> bool:
+        """Whether a read that failed so may work the next time, and says nothing of what is stored."""
+        return False
+
     def cause(self, error: Exception) -> str:
         return str(error)
 
@@ -97,6 +101,8 @@ class Database(ABC):
             try:
                 yield
             except damage as error:
+                if self.may_pass(error):
+                    raise
                 raise UnusableStoreError(
                     f"{self.name} is damaged, or is not a Roost store ({self.cause(error)}). It was left as it is"
                 ) from None

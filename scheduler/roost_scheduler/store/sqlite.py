@@ -8,6 +8,7 @@ from roost_scheduler.store import schema
 from roost_scheduler.store.database import Connection, Database
 
 FILE_NAME = "store.db"
+_PASSING = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_FULL)
 
 
 class SqliteFile(Database):
@@ -20,6 +21,9 @@ class SqliteFile(Database):
     def companions(self) -> list[Path]:
         """SQLite's log and its index, which belong to one database file and would corrupt any other."""
         return [self.path.with_name(f"{self.path.name}-{suffix}") for suffix in ("wal", "shm")]
+
+    def may_pass(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING  # The low byte is the primary code.
 
     def connect(self, *, read_only: bool = False) -> Connection:
         if read_only:

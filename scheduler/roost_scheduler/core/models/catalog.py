@@ -91,6 +91,7 @@ def roll_back(state: State, name: str) -> Applied:
         raise Conflict(f"{name} has no earlier version that served")
     definition = replace(newest.definition, spec=target.definition.spec)
     update(state, definition, target.content, with_canary=False, why=f"rolled back to version {target.number}")
+    model.newest.is_rollback = True
     return Applied(Kind.MODEL, name, Change.CHANGED, model.number)
 
 

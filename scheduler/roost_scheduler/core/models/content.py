@@ -36,7 +36,8 @@ def refresh(state: State, finding: Finding) -> Applied:
 def replace_orphans(state: State) -> None:
     """Gives a successor to each newest version whose content turned out to exist nowhere."""
     for version in state.orphaned:
-        if (model := catalog.current(state, version.name)) and model.newest is version:
+        # A rollback fails instead: what its URI holds now is what the user is getting away from.
+        if (model := catalog.current(state, version.name)) and model.newest is version and not version.is_rollback:
             why = f"the content of version {version.number} is gone from its URI and from every agent"
             _succeed(state, model, None, why)
             model.newest.remark = f"{why}, so this is what the URI holds now"

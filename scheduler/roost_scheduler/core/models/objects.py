@@ -128,6 +128,7 @@ class Version:
     absences: tuple[Absence, ...] = ()
     cached_on: tuple[ReplicaId, ...] = ()
     retired: bool = False  # For good: it is only waiting for its copies to go.
+    is_rollback: bool = False
     is_rollback_target: bool = False
     short: bool = False  # Its minimum could not be placed, not counting retries of loads that failed.
     displaced_by: str = ""  # Who took the room that it now lacks.

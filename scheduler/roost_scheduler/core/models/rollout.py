@@ -145,6 +145,7 @@ def _version_record(state: State, version: Version) -> VersionRecord:
         learned=version.learned,
         remark=version.remark,
         setbacks=version.setbacks,
+        is_rollback=version.is_rollback,
     )
 
 
