@@ -117,3 +117,14 @@ def test_a_broken_update_of_a_sleeping_model_fails_and_the_old_version_still_wak
     assert cluster.status("iris").state is ModelState.FAILED
     cluster.send(Wake("iris"))
     assert cluster.split("iris") == {("iris", 1): 100}
+
+
+def test_waking_the_old_version_leaves_an_update_its_own_minimum(cluster):
+    cluster.connect()
+    cluster.apply(model("iris", autoscaling=SCALING))
+    cluster.traffic(102)
+    cluster.apply(model("iris", "b", replicas=2, min_replicas=2, autoscaling=SCALING))
+    cluster.send(Wake("iris"))
+    cluster.connect(ordinal=1)
+    assert cluster.split("iris") == {("iris", 2): 100}
+    assert cluster.status("iris").available == 2

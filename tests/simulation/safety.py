@@ -215,6 +215,7 @@ def _check_eviction(model, note):
 
 
 def _check_reason(state, model):
+    assert not 0 < model.newest.wanted < model.newest.minimum, f"{model.name} wants fewer copies than its minimum"
     now = status.status_of(state, model, model.newest)
     assert now.reason or now.state in (ModelState.AVAILABLE, ModelState.SCALED_DOWN), f"{model.name} gives no reason"
     if now.state is ModelState.AVAILABLE and model.name not in state.stale:

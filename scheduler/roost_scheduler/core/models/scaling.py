@@ -92,8 +92,11 @@ def restart_review(state: State, model: Model) -> None:
 
 def set_count(state: State, model: Model, count: int, reason: str, why: str) -> None:
     for version in model.versions:
-        # An update is seen through, so that a broken one shows as failed and is not hidden by sleep.
-        version.count = count if version is _serving(model) else max(count, 1)
+        if version is _serving(model):
+            version.count = count and max(count, version.definition.deployment.min_replicas)
+        elif version.definition.deployment.autoscaling:
+            # An update is seen through, so that a broken one shows as failed and is not hidden by sleep.
+            version.count = max(count, version.minimum)
     restart_review(state, model)
     state.revisit(model.newest)
     state.note(Kind.MODEL, model.name, reason, why)
