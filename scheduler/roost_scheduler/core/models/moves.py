@@ -3,7 +3,10 @@
 Nothing but a new replica or a change of room sets it going, and it starts only a few moves a second.
 """
 
+import heapq
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from roost_scheduler.core.definitions import Admission, Kind
 from roost_scheduler.core.models import copies
@@ -16,6 +19,7 @@ from roost_scheduler.core.state import Moves, State
 
 ROUND_SECONDS = 1
 MOVES_AT_ONCE = 8
+NEWCOMERS_PER_ROUND = 4
 WAITERS_PER_ROUND = 16
 REPLICAS_PER_WAITER = 4
 # A replica must stay this long before it is given copies that were fine where they were.
@@ -46,18 +50,21 @@ def _round(state: State, moves: Moves) -> None:
     for _ in range(WAITERS_PER_ROUND):
         if moves.waiters and not moves.under_way and (version := moves.waiters.pop()) in state.waiting:
             _make_room(state, version)
-    for replica, due in list(moves.newcomers.items()):
+    for replica, due in list(islice(moves.newcomers.items(), NEWCOMERS_PER_ROUND)):
         if due <= state.now and len(moves.under_way) < MOVES_AT_ONCE and not _share_with(state, replica):
             del moves.newcomers[replica]
 
 
 def _share_with(state: State, newcomer: Replica) -> bool:
     """Returns whether there may be more to move, once these moves have ended."""
-    sources = sorted(newcomer.server.replicas.values(), key=_fullness, reverse=True)
+    replicas = newcomer.server.replicas.values()
+    sources = heapq.nlargest(MOVES_AT_ONCE, replicas, key=_fullness)
+    if labels := newcomer.profile.labels:  # A replica in another zone may have copies to spread, however empty it is.
+        sources += [each for each in replicas if each.profile.labels != labels and each not in sources]
     # One move from each of the fullest in turn. Their ledgers do not yet show the moves that are under way.
-    going = dict.fromkeys(sources, 0)
+    going: Counter[Replica] = Counter()
     for copy in state.moves.under_way:
-        going[copy.replica] = going.get(copy.replica, 0) + copy.booking.memory
+        going[copy.replica] += copy.booking.memory
     started = False
     while len(state.moves.under_way) < MOVES_AT_ONCE:
         sources.sort(key=lambda source: -_fullness(source, -going[source]))
@@ -71,8 +78,11 @@ def _share_with(state: State, newcomer: Replica) -> bool:
 
 
 def _worth_moving(state: State, source: Replica, going: int, target: Replica) -> Iterator[Copy]:
+    is_level = _fullness(source, -going) <= _fullness(target)
     for copy in source.copies.values() if source is not target else ():
         memory = copy.version.demand.memory
+        if is_level and not copy.version.demand.needs.spread_by:
+            continue
         evens_out = score.stays_half_empty(target, memory) and _fullness(target, memory) <= _fullness(
             source, -going - memory
         )
