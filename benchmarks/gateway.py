@@ -50,7 +50,7 @@ class BackendAgent(LinkAgent):
 
     def hello(self):
         hello = super().hello()
-        hello.host, hello.http_port, hello.grpc_port = self.backend
+        hello.host, hello.http_port, hello.grpc_port = self.backend[:3]
         return hello
 
 
@@ -176,7 +176,9 @@ async def measure(folder, options):
         agent = await BackendAgent(scheduler, backend).connect()
         stack.push_async_callback(agent.disconnect)
         client = stack.enter_context(roost.Client(scheduler.address, token=scheduler.token))
-        await eventually(lambda: all(map(listens, (*backend[1:], static_port, port))), "they all listen")
+        await eventually(
+            lambda: all(map(listens, (backend.http_port, backend.grpc_port, static_port, port))), "they all listen"
+        )
         (envoy,) = [child for child in gateway.children() if "--config-path" in child.cmdline()]
 
         applied = await asyncio.to_thread(client.apply, *(model(f"m{number}") for number in range(options.models)))

@@ -164,7 +164,7 @@ async def test_a_host_name_is_resolved_and_followed_when_it_moves(core, gateway,
     records.clear()
     await reports(core, 4)
     assert await reaches(first), "a failed lookup keeps the last answer"
-    async with Replica("127.0.0.2", first.address[1:]) as moved:
+    async with Replica("127.0.0.2", first.address[1:3]) as moved:
         records["replica.test"] = "127.0.0.2"
         await eventually(lambda: reaches(moved), "requests go to the new address")
         await core.routed({"iris": None, "lost": None})

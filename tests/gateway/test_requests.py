@@ -187,7 +187,7 @@ async def test_no_message_carries_a_second_name_past_the_gateway(core, gateway, 
 
 async def test_no_header_picks_a_replica_or_a_mirror(core, call, first, second):
     await core.routed({"iris": Route((target("iris", first),), Mirror((target("shadow", second),), 0))})
-    _, http_port, grpc_port = second.address
+    http_port, grpc_port = second.address.http_port, second.address.grpc_port
     forged = {
         "x-roost-hosts": f"127.0.0.1:{http_port},127.0.0.1:{grpc_port}",
         "x-roost-mirror": "mirror",

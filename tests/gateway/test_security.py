@@ -109,6 +109,14 @@ async def test_the_client_calls_a_gateway_that_needs_tls_and_a_key(site, monkeyp
         monkeypatch.setenv(f"ROOST_{name}", str(value))
     with Client(gateway=f"https://127.0.0.1:{site.gateway.port}") as client:
         assert (await asyncio.to_thread(client.infer, "iris", [[1]]))["model_name"] == "iris"
+
+
+async def test_only_a_replica_behind_seldons_agent_is_told_the_copy_in_a_header(site, call):
+    site.replica.headers.clear()
+    await call("iris", b"x", KEY)
+    assert "seldon-internal-model" not in site.replica.headers
+    await site.core.routed({"theirs": route("theirs", site.address._replace(is_seldon=True))})
+    await call("theirs", b"x", KEY)
     assert "seldon-internal-model" in site.replica.headers
 
 

@@ -65,7 +65,7 @@ class SeldonAgentService:
 
 def _profile(hello: pb.AgentSubscribeRequest) -> Profile:
     config = hello.replicaConfig
-    address = Address(config.inferenceSvc, config.inferenceHttpPort, config.inferenceGrpcPort)
+    address = Address(config.inferenceSvc, config.inferenceHttpPort, config.inferenceGrpcPort, is_seldon=True)
     return servers.to_profile(config.memoryBytes, config.capabilities, address, hello.shared)
 
 

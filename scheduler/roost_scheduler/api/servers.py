@@ -55,7 +55,7 @@ def to_profile(memory: int, capabilities: Collection[str], address: Address, sha
     return Profile(
         validation.memory("the replica's memory", memory),
         frozenset(validation.words("capabilities", capabilities, limits.CAPABILITIES)),
-        Address(to_host(address.host), *to_ports(address.http_port, address.grpc_port)),
+        Address(to_host(address.host), *to_ports(address.http_port, address.grpc_port), address.is_seldon),
         shared,
     )
 

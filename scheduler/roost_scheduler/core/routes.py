@@ -11,6 +11,7 @@ class Address(NamedTuple):
     host: str
     http_port: int
     grpc_port: int
+    is_seldon: bool = False  # Seldon's agent stands before it, and goes by a header rather than the path.
 
 
 class Target(Struct, frozen=True, gc=False):

@@ -3,7 +3,7 @@
 line    = NAME " " targets " " MIRROR_PERCENT " " targets
 targets = target ";" ...
 target  = MODEL "/" VERSION "/" WEIGHT "/" ("asleep" | copy "," ...)
-copy    = LABEL "=" REST_ADDRESS "=" GRPC_ADDRESS
+copy    = ["seldon+"] LABEL "=" REST_ADDRESS "=" GRPC_ADDRESS
 """
 
 import zlib
@@ -40,7 +40,8 @@ def write(name: str, route: Route, hosts: Hosts) -> Line:
             # Envoy would refuse the whole table for one bad port.
             if (ip := hosts.ip(address.host)) and max(address.http_port, address.grpc_port) < 2**16:
                 reached.append(Address(ip, address.http_port, address.grpc_port))
-                yield f"{_label(address)}={HostPort(ip, address.http_port)}={HostPort(ip, address.grpc_port)}"
+                mark = "seldon+" if address.is_seldon else ""
+                yield f"{mark}{_label(address)}={HostPort(ip, address.http_port)}={HostPort(ip, address.grpc_port)}"
 
     def listed(targets: Iterable[Target]) -> str:
         return ";".join(

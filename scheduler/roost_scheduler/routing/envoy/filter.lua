@@ -38,7 +38,7 @@ local function forward(handle, headers, protocol, call, target)
   local id, addresses = ledger.open(handle, target, protocol, call.action == "infer")
   headers:replace(FLIGHT_HEADER, id)
   headers:replace(HOSTS_HEADER, addresses)
-  headers:replace("seldon-internal-model", target.name) -- Seldon's agents go by this, whatever the path says.
+  if target.has_seldon then headers:replace("seldon-internal-model", target.name) end
   if target[2] then allow_retries(headers, target) end
   protocol.address(headers, call, target, handle)
 end
@@ -49,7 +49,9 @@ local function serve(handle, headers, protocol, call, is_mirrored)
   if not route then return protocol.refuse(handle, NO_SUCH_MODEL, described(name) .. " was not found") end
   headers:replace("seldon-model", name)
 
-  local pin, is_probe = headers:get(ROUTE_HEADER), call.action ~= "infer"
+  -- Each call into Envoy costs about a microsecond, and a pin matters only where there may be a choice.
+  local has_choice = is_mirrored or route.targets[2] or not route.serves
+  local pin, is_probe = has_choice and headers:get(ROUTE_HEADER) or nil, call.action ~= "infer"
   local target, reason = routes.choose(is_mirrored and (route.mirror or {}) or route.targets, pin, is_probe), nil
   if target and target.asleep then
     if call.action == "ready" then return protocol.say_ready(handle, headers, name) end
@@ -57,7 +59,7 @@ local function serve(handle, headers, protocol, call, is_mirrored)
       return protocol.refuse(handle, NOT_SERVING, described(name) .. " is asleep, and only an inference wakes it")
     end
     target, reason = awaken(handle, target, pin)
-    headers = handle:headers()
+    headers, call.body = handle:headers(), nil
   end
   if not (target and target[1]) then
     local why = target and ": its replicas' hosts have no address" or reason and ": " .. reason or ""
@@ -85,7 +87,7 @@ local function on_request(handle, headers, protocol)
   if objection then return protocol.refuse(handle, UNKNOWN_CALLER, objection) end
   local call = protocol.read(handle, headers, path)
   -- Envoy takes the headers back whenever the filter waits, as it does for a body.
-  if call then serve(handle, handle:headers(), protocol, call, is_mirrored) end
+  if call then serve(handle, protocol == grpc and handle:headers() or headers, protocol, call, is_mirrored) end
 end
 
 function envoy_on_request(handle)

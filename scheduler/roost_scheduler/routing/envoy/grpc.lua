@@ -59,12 +59,13 @@ function grpc.read(handle, headers, path)
   local name, pieces = take_name(data)
   if not name then return grpc.refuse(handle, MALFORMED, "the request is not one well-formed gRPC message") end
   local others = pieces[2] and table.concat(pieces) or pieces[1]
-  return { action = ACTIONS[path], name = name, others = others }
+  return { action = ACTIONS[path], name = name, others = others, body = body }
 end
 
 function grpc.address(_, call, target, handle)
   local name = target.name_field
-  handle:body():setBytes(wire.frame_header(#name + #call.others) .. name .. call.others)
+  local body = call.body or handle:body() -- Envoy takes it back whenever the filter waits.
+  body:setBytes(wire.frame_header(#name + #call.others) .. name .. call.others)
 end
 
 function grpc.rename(start, target)

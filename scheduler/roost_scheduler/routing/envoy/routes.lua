@@ -28,6 +28,7 @@ local function parse_targets(text)
   for model, version, weight, copies in text:gmatch("([^;/]+)/(%d+)/(%d+)/([^;]*)") do
     local target = { model = model, version = tonumber(version), weight = tonumber(weight) }
     target.name, target.asleep = model .. "_" .. version, copies == "asleep"
+    target.has_seldon = copies:find("seldon+", 1, true)
     target.pin = ":" .. target.name .. ":"
     target.name_field, target.model_field = wire.bytes(1, target.name), wire.bytes(1, model)
     for label, rest, grpc in copies:gmatch("(%x+)=([^=]+)=([^,]+)") do
