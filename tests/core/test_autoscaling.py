@@ -119,6 +119,17 @@ def test_a_broken_update_of_a_sleeping_model_fails_and_the_old_version_still_wak
     assert cluster.split("iris") == {("iris", 1): 100}
 
 
+def test_a_request_does_not_wake_the_old_version_of_a_model_that_an_update_switched_off(cluster):
+    replica = cluster.connect()
+    cluster.apply(model("iris", autoscaling=SCALING))
+    cluster.apply(model("iris", "b", replicas=0))
+    cluster.send(Wake("iris"))
+    assert replica.loaded == {}
+    assert not cluster.state.routing.table["iris"].asleep
+    cluster.apply(model("iris", "b"))
+    assert cluster.split("iris") == {("iris", 2): 100}
+
+
 def test_waking_the_old_version_leaves_an_update_its_own_minimum(cluster):
     cluster.connect()
     cluster.apply(model("iris", autoscaling=SCALING))

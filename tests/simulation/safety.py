@@ -60,6 +60,7 @@ class Watcher:
         for model in state.models.values():
             if model.name in outcome.models:
                 _check_reason(state, model)
+                _check_switched_off(model)
                 self._check_one_content(model)
         for job in outcome.jobs.values():
             self._check_job(state, job)
@@ -212,6 +213,12 @@ def _check_eviction(model, note):
         or (version.definition.deployment.recreate and f"model {model.name} " in note.message)
         for version in model.versions
     ), f"{model.name} was displaced by something no more important"
+
+
+def _check_switched_off(model):
+    deployment = model.newest.definition.deployment
+    if not (deployment.replicas or deployment.autoscaling):
+        assert not any(each.wanted for each in model.versions), f"{model.name} has replicas 0, and wants copies"
 
 
 def _check_reason(state, model):

@@ -209,3 +209,8 @@ class Model:
     @property
     def newest(self) -> Version:
         return self.versions[-1]
+
+    @property
+    def wakes_on_request(self) -> bool:
+        """An update to no replicas never takes over, but it does switch the model off."""
+        return (self.live or self.newest).pageable and (self.newest.pageable or self.newest.count > 0)

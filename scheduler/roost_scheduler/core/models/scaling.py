@@ -51,7 +51,7 @@ def on_traffic(state: State, models: list[str]) -> None:
 
 
 def wake(state: State, name: str) -> None:
-    if (model := state.models.get(name)) is None or model.deleted or not _serving(model).pageable:
+    if (model := state.models.get(name)) is None or model.deleted or not model.wakes_on_request:
         return
     _mark_used(state, model)
     if not _serving(model).count:

@@ -30,7 +30,7 @@ def route_model(state: State, model: Model) -> None:
     if targets:
         model.route = Route(tuple(targets))
     else:
-        model.route = ASLEEP if (model.live or model.newest).pageable else NOT_SERVING
+        model.route = ASLEEP if model.wakes_on_request else NOT_SERVING
     publish_model(state, model.name)
 
 
