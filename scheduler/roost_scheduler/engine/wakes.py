@@ -48,7 +48,7 @@ class Wakes:
         while (model := self._state().models.get(name)) and not model.deleted:
             if model.route.targets:
                 return model.route
-            version = model.live or model.newest
+            version = model.serving
             state = state_of(self._state(), version)
             deadline = began + (ROOM_PATIENCE if state is ModelState.SCHEDULE_FAILED else LOAD_PATIENCE)
             if state is ModelState.FAILED or not model.route.asleep or clock() >= deadline:

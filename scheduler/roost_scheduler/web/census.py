@@ -99,7 +99,7 @@ class Census:
         if model is None:
             self.models.strike(name)
             return
-        state, serving = self.state, model.live or model.newest
+        state, serving = self.state, model.serving
         model_state = model_status.state_of(state, model.newest)
         entry = self.models.enter(name, model, model_state, causes.of_model(model), state.now)
         note_size(entry.sizes, state.now, serving.wanted, len(serving.loaded))

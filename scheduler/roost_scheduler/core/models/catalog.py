@@ -126,7 +126,7 @@ def add_version(state: State, definition: ModelDefinition, number: int, adopted_
     version = new_version(state, definition, number, adopted_on)
     if model := current(state, name):
         if definition.deployment.autoscaling:  # Even a sleeping model's update is loaded once, to see that it works.
-            version.count = max(1, scaling.count_for(definition.deployment, model.live or model.newest))
+            version.count = max(1, scaling.count_for(definition.deployment, model.serving))
         _supersede(state, model)
         model.versions.append(version)
         model.number = number

@@ -211,6 +211,11 @@ class Model:
         return self.versions[-1]
 
     @property
+    def serving(self) -> Version:
+        """The version that requests go to, or will."""
+        return self.live or self.newest
+
+    @property
     def wakes_on_request(self) -> bool:
         """An update to no replicas never takes over, but it does switch the model off."""
-        return (self.live or self.newest).pageable and (self.newest.pageable or self.newest.count > 0)
+        return self.serving.pageable and (self.newest.pageable or self.newest.count > 0)

@@ -37,13 +37,13 @@ def on_traffic(state: State, models: list[str]) -> None:
         if (model := state.models.get(name)) is None or model.planner is None:
             continue
         _mark_used(state, model)
-        current = _serving(model).count
+        current = model.serving.count
         # A sleeping model's last requests may be reported after it went to sleep. Only a request wakes it.
         if current and (
             decision := model.planner.observe(state.now, load.queue_of(state, name), current, _policy(model))
         ):
             set_count(state, model, decision.to, "ScaledOut", decision.why)
-        elif _serving(model) in state.waiting:  # A sleeper may since have gone unused for long enough to make way.
+        elif model.serving in state.waiting:  # A sleeper may since have gone unused for long enough to make way.
             state.revisit(model.newest)
     if state.unwatched and load.watched_since(state) is not None:
         state.stale.update(state.unwatched)
@@ -54,17 +54,17 @@ def wake(state: State, name: str) -> None:
     if (model := state.models.get(name)) is None or model.deleted or not model.wakes_on_request:
         return
     _mark_used(state, model)
-    if not _serving(model).count:
-        state.waiting.discard(_serving(model))
+    if not model.serving.count:
+        state.waiting.discard(model.serving)
         set_count(state, model, 1, "Woken", "a request is waiting")
-        _serving(model).serial = next(state.serials)  # It has no copy to wait for after a restart.
+        model.serving.serial = next(state.serials)  # It has no copy to wait for after a restart.
 
 
 def _review(state: State, model: Model, planner: Planner) -> None:
     if (watched_since := load.watched_since(state)) is None:
         state.unwatched[model.name] = None
         return
-    version, idle_seconds = _serving(model), _idle_seconds(model)
+    version, idle_seconds = model.serving, _idle_seconds(model)
     if _may_sleep(model) and state.now >= max(version.used_at, watched_since) + idle_seconds:
         set_count(state, model, 0, "Asleep", f"no request for {idle_seconds:g} s")
     elif decision := planner.review(state.now, watched_since, version.count, _policy(model)):
@@ -74,7 +74,7 @@ def _review(state: State, model: Model, planner: Planner) -> None:
 
 
 def _plan_review(state: State, model: Model, planner: Planner) -> None:
-    version, policy = _serving(model), _policy(model)
+    version, policy = model.serving, _policy(model)
     if version.count > max(policy.least, 1):
         when = state.now + policy.calm / REVIEWS_PER_CALM
     elif _may_sleep(model):
@@ -92,7 +92,7 @@ def restart_review(state: State, model: Model) -> None:
 
 def set_count(state: State, model: Model, count: int, reason: str, why: str) -> None:
     for version in model.versions:
-        if version is _serving(model):
+        if version is model.serving:
             version.count = count and max(count, version.definition.deployment.min_replicas)
         elif version.definition.deployment.autoscaling:
             # An update is seen through, so that a broken one shows as failed and is not hidden by sleep.
@@ -109,10 +109,6 @@ def _may_sleep(model: Model) -> bool:
 def _mark_used(state: State, model: Model) -> None:
     for version in model.versions:
         version.used_at = state.now
-
-
-def _serving(model: Model) -> Version:
-    return model.live or model.newest
 
 
 def _settings(model: Model) -> Autoscaling:
