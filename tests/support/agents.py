@@ -107,8 +107,11 @@ class PlainMLServer:
 
 
 def gone(process):
-    """Whether a psutil process has ended. An orphan may linger as a zombie, which holds nothing."""
+    """Whether a psutil process has ended. An orphan may linger as a zombie.
+
+    A process reads as a zombie once its first thread has ended, but its sockets stay open until its last has.
+    """
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1)
     except psutil.NoSuchProcess:
         return True
