@@ -3,6 +3,7 @@ import pytest
 from roost_scheduler.core.definitions import Autoscaling
 from roost_scheduler.core.events import Wake
 from roost_scheduler.core.models.objects import ModelState
+from roost_scheduler.core.models.status import status_of
 from tests.core.cluster import MIB, model
 
 SCALING = Autoscaling(target_queue=2, idle_seconds=100)
@@ -126,6 +127,8 @@ def test_a_request_does_not_wake_the_old_version_of_a_model_that_an_update_switc
     cluster.send(Wake("iris"))
     assert replica.loaded == {}
     assert not cluster.state.routing.table["iris"].asleep
+    iris = cluster.state.models["iris"]
+    assert status_of(cluster.state, iris, iris.live).reason == "replicas is 0"
     cluster.apply(model("iris", "b"))
     assert cluster.split("iris") == {("iris", 2): 100}
 

@@ -72,7 +72,7 @@ def reason_for(state: State, model: Model, version: Version, model_state: ModelS
     if model_state is ModelState.TERMINATING:
         return _unloading(version)
     if model_state is ModelState.SCALED_DOWN:
-        return "asleep: the next request wakes it" if version.pageable else "replicas is 0"
+        return "asleep: the next request wakes it" if model.wakes_on_request else "replicas is 0"
     if version.trial and version.trial.rejection:
         reasons = [version.trial.rejection]
     else:
