@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import options, output
-from roost.cli.connected import examples, with_connection
+from roost.cli.connected import with_connection
+from roost.cli.options import examples
 from roost.errors import InvalidRequest, NotFound
 from roost_common import limits
 from roost_common.roles import Grant, Role
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 tokens = typer.Typer()
-commands.add_typer(tokens, name="token", rich_help_panel="Operate")
+commands.add_typer(tokens, name="token")
 
 TokenName = Annotated[str, typer.Argument(metavar="NAME", help="What events and `roost token list` call it.")]
 Server = Annotated[str, typer.Option("--server", metavar="NAME", help="The only server that an agent may speak for.")]
@@ -55,7 +56,7 @@ def create(
     output.say(_create_token(connection, name, Grant.checked(role, server)))
 
 
-@tokens.command("list")
+@tokens.command("list", epilog=examples("roost token list"))
 @with_connection
 def list_tokens(connection: "Connection") -> None:
     """Show the named tokens, without their secrets."""
@@ -74,7 +75,7 @@ def list_tokens(connection: "Connection") -> None:
     )
 
 
-@tokens.command()
+@tokens.command(epilog=examples("roost token revoke ci"))
 @with_connection
 def revoke(connection: "Connection", name: TokenName) -> None:
     """End a token, and every stream that it has open."""
@@ -85,7 +86,6 @@ def revoke(connection: "Connection", name: TokenName) -> None:
 
 
 @commands.command(
-    rich_help_panel="Operate",
     epilog=examples("roost certificate scheduler --host roost.internal", "roost certificate alice --role deployer"),
 )
 def certificate(
@@ -120,7 +120,7 @@ def certificate(
         _save(issued, authority.paths(folder, name))
 
 
-@commands.command(rich_help_panel="Operate", epilog=examples("roost join gpu --replica 2"))
+@commands.command(epilog=examples("roost join gpu --replica 2"))
 @with_connection
 def join(
     connection: "Connection",

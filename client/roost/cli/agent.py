@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from roost.cli import options
+from roost.cli.options import examples
 from roost_common import limits
 from roost_common.addresses import DEFAULT_SCHEDULER, HostPort
 from roost_common.errors import RoostError
@@ -34,7 +35,7 @@ def _flag(name: str, summary: str, metavar: str | None = None, **details: Any) -
 WorkDir = Annotated[Path | None, _flag("work-dir", "Where the agent keeps artifacts, in models/.", "DIR")]
 
 
-@commands.command(rich_help_panel="Run")
+@commands.command(epilog=examples("roost agent --server pool --replica 1 --memory 8Gi"))
 def agent(
     server: Annotated[str, _flag("server", "The server that this is a replica of.", "NAME")],
     replica: Annotated[int, _flag("replica", "Which replica this is.", "N", min=0, max=limits.REPLICAS - 1)] = 0,
@@ -143,7 +144,7 @@ def agent(
     run(settings)
 
 
-@commands.command(rich_help_panel="Run")
+@commands.command(epilog=examples("roost mlserver --work-dir ./pool-0", "roost mlserver --install"))
 def mlserver(
     work_dir: WorkDir = None,
     listen: Annotated[

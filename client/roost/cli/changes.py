@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import TIMEOUT, ApplyTimeout, Labels, ModelName, Timeout, Wait, connected, examples
+from roost.cli.connected import TIMEOUT, ApplyTimeout, Labels, ModelName, Timeout, Wait, connected
+from roost.cli.options import examples
 from roost.errors import InvalidRequest
 from roost.kinds import Kind
 
@@ -24,7 +25,6 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, 
 
 
 @commands.command(
-    rich_help_panel="Deploy",
     epilog=examples(
         "roost apply -f iris.yaml --wait",
         "roost apply -f manifests/ --dry-run",
@@ -66,9 +66,7 @@ def apply(
         _see_out(client, pruned, "pruned", dry_run=dry_run, patience=(timeout or TIMEOUT) if wait else None)
 
 
-@commands.command(
-    rich_help_panel="Deploy", epilog=examples("roost delete model iris --wait", "roost delete -f manifests/ --dry-run")
-)
+@commands.command(epilog=examples("roost delete model iris --wait", "roost delete -f manifests/ --dry-run"))
 @connected
 def delete(
     client: "Client",
@@ -99,7 +97,7 @@ def delete(
     _see_out(client, removals, "deleted", dry_run=dry_run, patience=timeout if wait else None)
 
 
-@commands.command(rich_help_panel="Deploy", epilog=examples("roost scale iris --replicas 3 --wait"))
+@commands.command(epilog=examples("roost scale iris --replicas 3 --wait"))
 @connected
 def scale(
     client: "Client",
@@ -115,7 +113,7 @@ def scale(
         client.wait(result, timeout=timeout, progress=_show_progress)
 
 
-@commands.command(rich_help_panel="Deploy", epilog=examples("roost refresh iris --wait"))
+@commands.command(epilog=examples("roost refresh iris --wait"))
 @connected
 def refresh(
     client: "Client",
@@ -130,7 +128,7 @@ def refresh(
     client.refresh(*models, wait=wait, timeout=timeout, applied=report, progress=_show_progress)
 
 
-@commands.command(rich_help_panel="Deploy", epilog=examples("roost rollback iris --wait"))
+@commands.command(epilog=examples("roost rollback iris --wait"))
 @connected
 def rollback(client: "Client", model: ModelName, wait: Wait = False, timeout: Timeout = TIMEOUT) -> None:
     """Return a model to what served before its newest version."""

@@ -57,11 +57,6 @@ KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server, ex
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 
 
-def examples(*commands: str) -> str:
-    """The end of a command's help."""
-    return "Examples:\n\n" + "\n".join(f"  {command}" for command in commands)
-
-
 def connected(command: Callable[..., None]) -> Callable[..., None]:
     """Replaces a command's first parameter, a Client, with the flags that say how to connect."""
 

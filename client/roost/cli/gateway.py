@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from roost.cli import options
+from roost.cli.options import examples
 from roost_common.addresses import DEFAULT_GATEWAY, DEFAULT_SCHEDULER, HostPort
 
 commands = typer.Typer()
 
 
-@commands.command(rich_help_panel="Run")
+@commands.command(epilog=examples("roost gateway", "roost gateway --listen 127.0.0.1:8000 --key-file keys.txt"))
 def gateway(
     listen: Annotated[
         str, typer.Option(envvar="ROOST_GATEWAY", metavar="ADDR", help="Where applications call, over REST and gRPC.")

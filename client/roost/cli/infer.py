@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import TIMEOUT, Timeout, connected, examples
+from roost.cli.connected import TIMEOUT, Timeout, connected
+from roost.cli.options import examples
 from roost.errors import InvalidRequest
 from roost_common.addresses import DEFAULT_GATEWAY
 
@@ -18,7 +19,6 @@ commands = typer.Typer()
 
 
 @commands.command(
-    rich_help_panel="Deploy",
     epilog=examples("roost infer iris '[[5.1, 3.5, 1.4, 0.2]]'", "roost infer trial.experiment @request.json"),
 )
 @connected

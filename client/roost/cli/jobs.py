@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import connected, examples
+from roost.cli.connected import connected
+from roost.cli.options import examples
 
 if TYPE_CHECKING:
     from roost.client import Client
@@ -16,14 +17,14 @@ commands = typer.Typer()
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
 
 
-@commands.command(rich_help_panel="Deploy", epilog=examples("roost suspend train"))
+@commands.command(epilog=examples("roost suspend train"))
 @connected
 def suspend(client: "Client", job: JobName) -> None:
     """Stop a job's workers and release their room, until it is resumed."""
     _report(client, client.suspend(job), "suspended")
 
 
-@commands.command(rich_help_panel="Deploy", epilog=examples("roost resume train"))
+@commands.command(epilog=examples("roost resume train"))
 @connected
 def resume(client: "Client", job: JobName) -> None:
     """Start a suspended job's workers again."""

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from roost.cli import options, output
-from roost.cli.connected import examples
+from roost.cli.options import examples
 from roost_common.addresses import DEFAULT_GATEWAY, DEFAULT_SCHEDULER, HostPort
 
 commands = typer.Typer()
@@ -13,7 +13,7 @@ commands = typer.Typer()
 DEFAULT_WEB = HostPort("127.0.0.1", 9006)
 
 
-@commands.command(rich_help_panel="Start here")
+@commands.command(epilog=examples("roost demo"))
 def demo() -> None:
     """Take a short tour, on a cluster that is thrown away afterwards."""
     from roost.local.demo import run
@@ -21,9 +21,7 @@ def demo() -> None:
     run()
 
 
-@commands.command(
-    rich_help_panel="Start here", epilog=examples("roost up", "roost up --replicas 4 --state-dir ./state")
-)
+@commands.command(epilog=examples("roost up", "roost up --replicas 4 --state-dir ./state"))
 def up(
     replicas: Annotated[
         int, typer.Option(envvar="ROOST_REPLICAS", metavar="N", min=1, max=64, help="Agents, which divide the machine.")

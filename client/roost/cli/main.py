@@ -1,4 +1,4 @@
-"""Gathers the commands, and turns a user's error into one line."""
+"""Runs a command, and turns a user's error into one line."""
 
 import os
 import sys
@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from roost.cli import access, agent, changes, gateway, infer, jobs, local, operations, output, scheduler, views
-from roost.cli.connected import examples
+from roost.cli import output
+from roost.cli.catalogue import Catalogue
+from roost.cli.options import examples
 from roost.errors import AccessDenied, InvalidRequest, NotFound, TimedOut, Unavailable
 from roost_common.errors import Displaced, RoostError
 
@@ -15,13 +16,13 @@ from roost_common.errors import Displaced, RoostError
 EXIT_CODES = {InvalidRequest: 2, NotFound: 2, TimedOut: 3, Unavailable: 4, AccessDenied: 4, Displaced: 5}
 
 app = typer.Typer(
+    cls=Catalogue,
     help="Roost schedules models onto inference servers, and jobs beside them.",
     epilog=examples("roost apply -f iris.yaml --wait", "roost get models", "roost explain model iris"),
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-for module in (local, changes, infer, views, jobs, operations, scheduler, agent, gateway, access):
-    app.add_typer(module.commands)
 
 
 def _show_version(asked: bool) -> None:

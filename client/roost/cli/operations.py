@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import TIMEOUT, Timeout, connected, examples
+from roost.cli.connected import TIMEOUT, Timeout, connected
+from roost.cli.options import examples
 from roost_common.words import size
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ commands = typer.Typer()
 Target = Annotated[str, typer.Argument(metavar="SERVER[/N]", help="A whole server, or one of its replicas.")]
 
 
-@commands.command(rich_help_panel="Operate", epilog=examples("roost cordon pool/0"))
+@commands.command(epilog=examples("roost cordon pool/0"))
 @connected
 def cordon(client: "Client", target: Target) -> None:
     """Send no new copies to a server or replica."""
@@ -26,7 +27,7 @@ def cordon(client: "Client", target: Target) -> None:
     output.say(f"{target} cordoned")
 
 
-@commands.command(rich_help_panel="Operate", epilog=examples("roost uncordon pool/0"))
+@commands.command(epilog=examples("roost uncordon pool/0"))
 @connected
 def uncordon(client: "Client", target: Target) -> None:
     """End a cordon or a drain."""
@@ -34,7 +35,7 @@ def uncordon(client: "Client", target: Target) -> None:
     output.say(f"{target} uncordoned")
 
 
-@commands.command(rich_help_panel="Operate", epilog=examples("roost drain pool/0", "roost drain pool --timeout 20m"))
+@commands.command(epilog=examples("roost drain pool/0", "roost drain pool --timeout 20m"))
 @connected
 def drain(client: "Client", target: Target, timeout: Timeout = TIMEOUT) -> None:
     """Move every copy off a server or replica, and wait until it is empty."""
@@ -51,7 +52,7 @@ def drain(client: "Client", target: Target, timeout: Timeout = TIMEOUT) -> None:
     output.say(f"{target} drained")
 
 
-@commands.command(rich_help_panel="Operate", epilog=examples("roost backup monday.roost"))
+@commands.command(epilog=examples("roost backup monday.roost"))
 @connected
 def backup(client: "Client", file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")]) -> None:
     """Save a consistent copy of a running scheduler's state."""

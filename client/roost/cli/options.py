@@ -40,3 +40,8 @@ TlsCert = Annotated[
 TlsKey = Annotated[
     Path | None, typer.Option("--tls-key", envvar="ROOST_TLS_KEY", metavar="FILE", help="That certificate's key.")
 ]
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help. The backspace keeps Typer from joining the lines."""
+    return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)

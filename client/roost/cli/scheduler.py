@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from roost.cli import options
+from roost.cli import options, output
+from roost.cli.options import examples
 from roost_common.addresses import DEFAULT_SCHEDULER, HostPort
 from roost_common.errors import RoostError
 from roost_common.roles import Grant
@@ -28,7 +29,9 @@ Database = Annotated[
 ]
 
 
-@commands.command(rich_help_panel="Run")
+@commands.command(
+    epilog=examples("roost scheduler --web 127.0.0.1:9006", "roost scheduler --database postgresql://db.internal/roost")
+)
 def scheduler(
     listen: Annotated[
         str, typer.Option(envvar="ROOST_LISTEN", metavar="ADDR", help="Where every gRPC service listens.")
@@ -79,7 +82,7 @@ def scheduler(
     run(Settings(HostPort.parse(listen), folder, token, no_auth, plaintext, database, web_address, tls, certified))
 
 
-@commands.command(rich_help_panel="Operate")
+@commands.command(epilog=examples("roost restore monday.roost"))
 def restore(
     file: Annotated[Path, typer.Argument(help="A file that `roost backup` wrote.")],
     state_dir: options.StateDir = None,
@@ -98,7 +101,7 @@ def restore(
 
         postgres = Postgres(database, RESTORE_SILENCE_SECONDS)
         place, replaced = postgres.name, backups.restore_to_database(file, postgres, state_dir)
-    typer.echo(f"restored {file} into {place}" + (f"; the state before it is in {replaced}" if replaced else ""))
+    output.say(f"restored {file} into {place}" + (f"; the state before it is in {replaced}" if replaced else ""))
 
 
 def _certified(text: str) -> tuple[str, Grant]:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import KindName, Labels, connected, examples
+from roost.cli.connected import KindName, Labels, connected
+from roost.cli.options import examples
 from roost.errors import InvalidRequest, Unavailable
 from roost.kinds import Kind
 
@@ -25,7 +26,7 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-@commands.command(rich_help_panel="Inspect")
+@commands.command(epilog=examples("roost status"))
 @connected
 def status(client: "Client") -> None:
     """Show the cluster on one screen, with what waits or has failed first."""
@@ -35,7 +36,6 @@ def status(client: "Client") -> None:
 
 
 @commands.command(
-    rich_help_panel="Inspect",
     epilog=examples(
         "roost get models --watch", "roost get models -l team=fraud -o wide", "roost get model iris -o yaml > iris.yaml"
     ),
@@ -69,7 +69,7 @@ def get(
                 output.show_yaml(document, separated=watch)
 
 
-@commands.command(rich_help_panel="Inspect", epilog=examples("roost explain model iris", "roost explain server pool"))
+@commands.command(epilog=examples("roost explain model iris", "roost explain server pool"))
 @connected
 def explain(
     client: "Client", kind: KindName, name: Annotated[str, typer.Argument(metavar="NAME", help="The object's name.")]
@@ -80,7 +80,7 @@ def explain(
     explanations.explain(client, Kind.parse(kind), name)
 
 
-@commands.command(rich_help_panel="Inspect", epilog=examples("roost events", "roost events model iris"))
+@commands.command(epilog=examples("roost events", "roost events model iris"))
 @connected
 def events(
     client: "Client",
@@ -97,7 +97,6 @@ def events(
 
 
 @commands.command(
-    rich_help_panel="Inspect",
     epilog=examples("roost logs model iris", "roost logs server pool --follow", "roost logs job train --follow"),
 )
 @connected
