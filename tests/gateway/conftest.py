@@ -1,6 +1,7 @@
 import pytest
 import pytest_asyncio
 
+from roost_scheduler.routing import gateway as gateway_module
 from tests.gateway.rig import Core, Gateway, Replica
 
 module_fixture = pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -22,6 +23,11 @@ async def gateway(shared_gateway):
     for record in (core.events, core.wakes, core.calls):
         record.clear()
     return shared_gateway
+
+
+@pytest.fixture
+def quick_reports(monkeypatch):
+    monkeypatch.setattr(gateway_module, "REPORT_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from aiohttp import web
 from google.protobuf.any_pb2 import Any as Named  # Like a request or a reply: field 1 is text, and field 2 bytes.
 
 from roost_common import transport
-from roost_scheduler.core.routes import Address, GatewayAcked, Route, Target
+from roost_scheduler.core.routes import Address, GatewayAcked, RequestsEnded, Route, Target, TrafficSeen
 from roost_scheduler.routing.gateways import Gateways
 from tests.support.processes import RoostProcess, free_port
 from tests.support.waiting import eventually
@@ -22,12 +22,13 @@ STATUSES = {"INVALID_ARGUMENT": 400, "UNAUTHENTICATED": 401, "NOT_FOUND": 404, "
 UNLIMITED = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
 
-def route(model, *replicas, version=1):
-    return Route((target(model, *replicas, version=version),))
+def route(model, *replicas, **options):
+    return Route((target(model, *replicas, **options),))
 
 
-def target(model, *replicas, version=1, weight=1):
-    return Target(model, version, weight, tuple(getattr(replica, "address", replica) for replica in replicas))
+def target(model, *replicas, version=1, weight=1, openai=False):
+    addresses = tuple(getattr(replica, "address", replica) for replica in replicas)
+    return Target(model, version, weight, addresses, openai)
 
 
 def nobody():
@@ -164,6 +165,19 @@ class Core(grpc.aio.ServerInterceptor):
         return await self.on_wake(name)
 
 
+def ended(core):
+    return [endpoint for event in core.told(RequestsEnded) for endpoint in event.endpoints]
+
+
+def traffic(core, model):
+    return [seen for event in core.told(TrafficSeen) for seen in event.traffic if seen.model == model]
+
+
+async def reports(core, count=2):
+    wanted = len(core.told(TrafficSeen)) + count
+    await eventually(lambda: len(core.told(TrafficSeen)) >= wanted, "the gateway reports")
+
+
 class Reply(NamedTuple):
     status: int  # A gRPC code is given as the HTTP status that means the same.
     text: str  # The model's name, or the error.
@@ -223,6 +237,15 @@ class Gateway:
             content = json.loads(await response.read())
         text = content.get("error") or content.get("model_name") or content["name"]
         return Reply(response.status, text, response.headers.get("x-seldon-route"), content.get("echo", "").encode())
+
+    async def send_bytes(self, request_line, *headers):
+        """Clients tidy up odd paths; this sends them as they are."""
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        lines = [f"{request_line} HTTP/1.1", "host: x", "connection: close", "content-length: 0", *headers, "", ""]
+        writer.write("\r\n".join(lines).encode())
+        reply = await reader.readline()
+        writer.close()
+        return int(reply.split()[1])
 
     async def grpc(self, name, body=b"", headers=None, action="infer"):
         message = Named(type_url=name, value=body).SerializeToString()

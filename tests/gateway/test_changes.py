@@ -10,34 +10,15 @@ from roost_scheduler.core.routes import (
     GatewayConnected,
     GatewayLeft,
     Mirror,
-    RequestsEnded,
     Route,
     TrafficSeen,
 )
 from roost_scheduler.routing import gateway as gateway_module
 from roost_scheduler.routing import hosts
-from tests.gateway.rig import SERVICE, Gateway, Named, Replica, nobody, route, target
+from tests.gateway.rig import SERVICE, Gateway, Named, Replica, ended, nobody, reports, route, target, traffic
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-
-@pytest.fixture(autouse=True)
-def quick_reports(monkeypatch):
-    monkeypatch.setattr(gateway_module, "REPORT_SECONDS", 0.05)
-
-
-def ended(core):
-    return [endpoint for event in core.told(RequestsEnded) for endpoint in event.endpoints]
-
-
-def traffic(core, model):
-    return [seen for event in core.told(TrafficSeen) for seen in event.traffic if seen.model == model]
-
-
-async def reports(core, count=2):
-    wanted = len(core.told(TrafficSeen)) + count
-    await eventually(lambda: len(core.told(TrafficSeen)) >= wanted, "the gateway reports")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("quick_reports")]
 
 
 async def forget_traffic(core):

@@ -20,16 +20,6 @@ async def many(count, request):
     return replies
 
 
-async def send_bytes(gateway, request_line, *headers):
-    """Clients tidy up odd paths; this sends them as they are."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
-    lines = [f"{request_line} HTTP/1.1", "host: x", "connection: close", "content-length: 0", *headers, "", ""]
-    writer.write("\r\n".join(lines).encode())
-    reply = await reader.readline()
-    writer.close()
-    return int(reply.split()[1])
-
-
 @pytest.mark.parametrize("action", ["infer", "metadata", "ready"])
 async def test_a_call_reaches_the_version_and_comes_back_under_the_models_name(core, call, first, action):
     await core.routed({"iris": route("iris", first, version=12)})
@@ -138,18 +128,18 @@ async def test_no_path_reaches_a_servers_other_calls(core, gateway, first):
     forged = ["seldon-model: iris", "x-roost-shard: 0", "x-original-url: /v2/repository/index"]
     for path in paths:
         for method in ("GET", "POST", "DELETE"):
-            assert await send_bytes(gateway, f"{method} {path}") in (400, 404), path
-            assert await send_bytes(gateway, f"{method} {path}", *forged) in (400, 404), path
-    assert await send_bytes(gateway, "GET /metrics", "connection: upgrade", "upgrade: websocket") in (403, 404)
-    assert await send_bytes(gateway, "POST /v2/models/x/infer", "seldon-model: ../repository/index?") == 404
-    assert await send_bytes(gateway, "POST /v2/models/iris_1/infer") == 404
+            assert await gateway.send_bytes(f"{method} {path}") in (400, 404), path
+            assert await gateway.send_bytes(f"{method} {path}", *forged) in (400, 404), path
+    assert await gateway.send_bytes("GET /metrics", "connection: upgrade", "upgrade: websocket") in (403, 404)
+    assert await gateway.send_bytes("POST /v2/models/x/infer", "seldon-model: ../repository/index?") == 404
+    assert await gateway.send_bytes("POST /v2/models/iris_1/infer") == 404
     assert first.calls == []
 
 
 async def test_the_path_that_a_server_sees_is_the_gateways_own(core, gateway, first):
     await core.routed({"iris": route("iris", first)})
-    await send_bytes(gateway, "POST /v2/models/..%2frepository/infer?/../load", "seldon-model: iris")
-    await send_bytes(gateway, "POST /v2/models/iris/versions/v1.0/infer")
+    await gateway.send_bytes("POST /v2/models/..%2frepository/infer?/../load", "seldon-model: iris")
+    await gateway.send_bytes("POST /v2/models/iris/versions/v1.0/infer")
     assert [path for path, _ in first.calls] == ["/v2/models/iris_1/infer", "/v2/models/iris_1/versions/v1.0/infer"]
 
 

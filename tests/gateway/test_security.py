@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import grpc
 import httpx
+import openai
 import pytest
 import pytest_asyncio
 import structlog
@@ -26,6 +27,7 @@ from roost_scheduler.routing.envoy.greeting import Greeter
 from roost_scheduler.routing.envoy.settings import Settings
 from tests.gateway.certificates import EXPIRED, Authority, flags
 from tests.gateway.rig import SERVICE, Core, Gateway, Replica, nobody, route, target
+from tests.gateway.talker import Talker
 from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
@@ -293,3 +295,17 @@ async def test_settings_that_cannot_work_are_refused_with_the_cause(site, tmp_pa
     assert "cannot read the keys" in problem(key_file=tmp_path / "absent")
     assert "has no key" in problem(keys="# none yet\n")
     assert problem(keys="good\ntwo words").startswith("line 2 of")
+
+
+async def test_a_key_is_the_openai_clients_api_key_and_its_calls_pass_a_front(site, tmp_path):
+    async def chat(key):
+        transport = openai.DefaultAsyncHttpxClient(verify=site.app.client_context())
+        url = f"https://{site.gateway.address}/v1"
+        async with openai.AsyncOpenAI(base_url=url, api_key=key, http_client=transport, max_retries=0) as client:
+            return await client.chat.completions.create(model="chat", messages=[])
+
+    async with Talker() as talker, fronted(talker.address, site.root.issue("talker", "agent"), tmp_path) as address:
+        await site.core.routed({"chat": route("chat", address, openai=True)})
+        assert (await chat("first-key")).model == "chat"
+        with pytest.raises(openai.AuthenticationError, match="the gateway refused the key"):
+            await chat("wrong")

@@ -21,6 +21,7 @@ class Target(Struct, frozen=True, gc=False):
     version: int
     weight: int  # Above zero, and relative to the targets beside it.
     addresses: tuple[Address, ...]  # None only for an experiment's candidate that is asleep.
+    speaks_openai: bool = False  # In place of the Open Inference Protocol.
 
 
 class Mirror(Struct, frozen=True, gc=False):
@@ -36,6 +37,7 @@ class Route(Struct, frozen=True, gc=False):
     targets: tuple[Target, ...] = ()
     mirror: Mirror | None = None
     asleep: bool = False  # There are no targets, but a request should wake the model and wait.
+    speaks_openai: bool = False  # What a model that is asleep will speak.
 
 
 class Endpoint(NamedTuple):

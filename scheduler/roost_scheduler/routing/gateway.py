@@ -37,7 +37,7 @@ class Gateway:
         self.revision = -1  # What every thread routes by.
         self.held: frozenset[str] = frozenset()  # The copies in use, as of that revision or later.
         self._discovery, self._table, self._tell, self._heard = discovery, table, tell, heard
-        self._stale = set(range(layout.SHARDS))
+        self._stale = set(range(layout.ALL_SHARDS))
         self._watched = False
         self._work, self._progress = Signal(), Signal()
         self._in_shard: dict[int, frozenset[Address]] = {}
@@ -91,7 +91,7 @@ class Gateway:
         await self._send_clusters()
         await self._discovery.subscribed(resources.SCOPES)
         await self._discovery.send(resources.SCOPES, resources.scopes())
-        await self._discovery.subscribed(resources.ROUTES, map(str, range(layout.SHARDS)))
+        await self._discovery.subscribed(resources.ROUTES, map(str, range(layout.ALL_SHARDS)))
 
     async def _send_changes(self) -> int:
         revision, stale, self._stale = self._table.revision, list(self._stale), set()

@@ -1,6 +1,8 @@
 """Names that Envoy's bootstrap, its Lua filter and the scheduler must agree on."""
 
 SHARDS = 256  # A change sends one shard, not the table.
+LISTING_SHARD = SHARDS  # One more, whose lines are only the names that OpenAI's calls can reach.
+ALL_SHARDS = SHARDS + 1
 ATTEMPTS = 3  # How many copies a request may try to reach.
 
 REST_CLUSTER = "rest"

@@ -2,7 +2,7 @@
 
 line    = NAME " " targets " " MIRROR_PERCENT " " targets
 targets = target ";" ...
-target  = MODEL "/" VERSION "/" WEIGHT "/" ("asleep" | copy "," ...)
+target  = MODEL "/" VERSION "/" WEIGHT "/" ["openai"] "/" ("asleep" | copy "," ...)
 copy    = ["seldon+"] LABEL "=" REST_ADDRESS "=" GRPC_ADDRESS
 """
 
@@ -45,12 +45,12 @@ def write(name: str, route: Route, hosts: Hosts) -> Line:
 
     def listed(targets: Iterable[Target]) -> str:
         return ";".join(
-            f"{_text(target.model)}/{target.version}/{target.weight}/"
+            f"{_text(target.model)}/{target.version}/{target.weight}/{'openai' if target.speaks_openai else ''}/"
             + (",".join(copies(target.addresses)) if target.addresses else "asleep")
             for target in targets
         )
 
-    targets = listed([Target(name, 0, 1, ())] if route.asleep else route.targets)
+    targets = listed([Target(name, 0, 1, (), route.speaks_openai)] if route.asleep else route.targets)
     mirror = f"{route.mirror.percent} {listed(route.mirror.targets)}" if route.mirror else "0 "
     return Line(f"{_text(name)} {targets} {mirror}", tuple(reached), hosts_of(route))
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 from google.protobuf.message import Message
 
 from roost_common.addresses import HostPort
+from roost_common.envoy import openai
 from roost_proto.xds import envoy_pb2 as xds
 from roost_scheduler.routing import layout
 
@@ -41,7 +42,7 @@ def scopes() -> list[xds.Resource]:
         message.key.fragments.add(string_key=name)
         return _resource(SCOPES, name, "1", message)
 
-    return [scope(str(number)) for number in range(layout.SHARDS)]
+    return [scope(str(number)) for number in range(layout.ALL_SHARDS)]
 
 
 def shard(number: int, lines: Iterable[str]) -> xds.Resource:
@@ -69,7 +70,8 @@ def _virtual_host() -> xds.VirtualHost:
         header=xds.HeaderValue(key=layout.ROUTE_HEADER, value=f"%REQ({layout.FLIGHT_HEADER})%"),
         append_action=xds.HeaderValueOption.OVERWRITE_IF_EXISTS_OR_ADD,
     )
-    for prefix, cluster in (("/v2/", layout.REST_CLUSTER), ("/inference.", layout.GRPC_CLUSTER)):
+    clusters = {"/v2/": layout.REST_CLUSTER, "/inference.": layout.GRPC_CLUSTER, openai.PREFIX: layout.REST_CLUSTER}
+    for prefix, cluster in clusters.items():
         action = host.routes.add(match=xds.RouteMatch(prefix=prefix), response_headers_to_add=[flight]).route
         action.cluster = cluster
         action.timeout.FromTimedelta(_NO_LIMIT)

@@ -36,6 +36,8 @@ class Table:
         self._changed = changed
         self._hosts = Hosts(self._forget_lines)
         self._shards = [_Shard() for _ in range(layout.SHARDS)]
+        self._openai_names: set[str] = set()
+        self._listing: Edition | None = None
 
     def update(self, revision: int, changes: Mapping[str, Route | None]) -> None:
         self.revision, touched = revision, set()
@@ -49,10 +51,17 @@ class Table:
                 shard.routes.pop(name, None)
             else:
                 shard.routes[name] = route
+            if _takes_openai(route) != (name in self._openai_names):
+                self._openai_names ^= {name}
+                self._listing = None
+                touched.add(layout.LISTING_SHARD)
         self._changed(touched)
 
     async def edition(self, number: int) -> Edition:
         """The shard as it is now, or later."""
+        if number == layout.LISTING_SHARD:
+            self._listing = self._listing or Edition(resources.shard(number, self._openai_names), frozenset())
+            return self._listing
         shard, asked = self._shards[number], set[str]()
         while shard.edition is None:
             unwritten = shard.unwritten()
@@ -80,3 +89,7 @@ class Table:
         for shard in self._shards:
             shard.lines, shard.edition = {}, None
         self._changed(range(layout.SHARDS))
+
+
+def _takes_openai(route: Route | None) -> bool:
+    return route is not None and (route.speaks_openai or any(target.speaks_openai for target in route.targets))

@@ -16,6 +16,7 @@ _CALLS = (
     ("rest", "POST", rf"{_MODEL}/infer"),
     ("rest", "GET", rf"{_MODEL}(/ready)?"),
     ("rest", "GET", r"/v2(/health/(live|ready))?"),
+    ("rest", "POST", r"/v1/(chat/completions|completions|embeddings|responses|rerank|reranking)"),
     ("grpc", "POST", r"/inference\.GRPCInferenceService/(Model(Infer|Metadata|Ready)|Server(Live|Metadata|Ready))"),
 )
 # Any other holder of a certificate could go round the gateway, and its keys.

@@ -1,14 +1,15 @@
 """Works out the gateways' table from models and experiments."""
 
 from roost_scheduler.core.definitions import ReplicaId, Share
-from roost_scheduler.core.models import canary
+from roost_scheduler.core.models import canary, copies
 from roost_scheduler.core.models.objects import LOADED, Model, Version
 from roost_scheduler.core.routes import Address, Mirror, Route, Target
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic.objects import Experiment
 
 NOT_SERVING = Route()
-ASLEEP = Route(asleep=True)
+# A version that requires either of these speaks OpenAI's API, and not the Open Inference Protocol.
+LLAMACPP, GGUF = "llamacpp", "gguf"
 
 
 def destinations(state: State, version: Version) -> dict[ReplicaId, Address]:
@@ -25,13 +26,28 @@ def route_model(state: State, model: Model) -> None:
     shares = _shares(state, model)
     for version in model.versions:
         if share := shares.get(version):
-            targets.append(Target(model.name, version.number, share, tuple(destinations(state, version).values())))
+            _learn_api(state, version)
+            addresses = tuple(destinations(state, version).values())
+            targets.append(Target(model.name, version.number, share, addresses, _speaks_openai(version)))
         _track(state, version, routed=bool(share and version.loaded))
     if targets:
         model.route = Route(tuple(targets))
+    elif model.wakes_on_request:
+        model.route = Route(asleep=True, speaks_openai=_speaks_openai(model.serving))
     else:
-        model.route = ASLEEP if model.wakes_on_request else NOT_SERVING
+        model.route = NOT_SERVING
     publish_model(state, model.name)
+
+
+def _speaks_openai(version: Version) -> bool:
+    return not version.demand.needs.requirements.isdisjoint((LLAMACPP, GGUF))
+
+
+def _learn_api(state: State, version: Version) -> None:
+    """What llama.cpp has loaded needs llama.cpp. As a requirement, that outlasts sleep and restarts."""
+    if not _speaks_openai(version) and any(LLAMACPP in copy.replica.profile.capabilities for copy in version.loaded):
+        version.learned += (LLAMACPP,)
+        copies.rebook(state, version)
 
 
 def _shares(state: State, model: Model) -> dict[Version, int]:
@@ -105,7 +121,9 @@ def is_present(state: State, name: str) -> bool:
 def _targets_of(state: State, name: str) -> tuple[Target, ...]:
     """For an experiment. A sleeping model takes its share, and is woken when a request falls to it."""
     route = _own_route(state, name) or NOT_SERVING
-    return (Target(name, state.models[name].newest.number, 100, ()),) if route.asleep else route.targets
+    if route.asleep:
+        return (Target(name, state.models[name].newest.number, 100, (), route.speaks_openai),)
+    return route.targets
 
 
 def _own_route(state: State, name: str) -> Route | None:
@@ -115,7 +133,7 @@ def _own_route(state: State, name: str) -> Route | None:
 
 def _weighted(state: State, candidates: tuple[Share, ...]) -> tuple[Target, ...]:
     return tuple(
-        Target(target.model, target.version, weight * target.weight, target.addresses)
+        Target(target.model, target.version, weight * target.weight, target.addresses, target.speaks_openai)
         for model, weight in candidates
         for target in _targets_of(state, model)
         if weight

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roost_common import transport
-from roost_common.envoy import failures, parts, secrets
+from roost_common.envoy import failures, openai, parts, secrets
 from roost_common.envoy.parts import Json, cluster, extension, members
 from roost_common.errors import RoostError
 from roost_scheduler.routing import layout
@@ -71,6 +71,8 @@ def _listener(plan: Plan, name: str, version: str) -> Json:
             "KEY_FILE": str(settings.key_file or ""),
             "NEED_CERTIFICATE": bool(settings.caller_ca),
             "UNREACHED_HEADER": failures.UNREACHED_HEADER,
+            "OPENAI_PREFIX": openai.PREFIX,
+            "OPENAI_PATHS": " ".join(openai.INFERENCE_PATHS),
             "MIRROR_SOCKET": str(plan.socket("mirror")),
         }
     )

@@ -1,6 +1,6 @@
 -- The Open Inference Protocol over gRPC. Field 1 of each request and reply is the model's name.
 
-local grpc = { name = "grpc" }
+local grpc = { port = "grpc", is_openai = false, not_spoken = ONLY_OPENAI }
 
 local SERVICE = "/inference.GRPCInferenceService/"
 local ACTIONS = {
@@ -13,7 +13,7 @@ local SERVER_CALLS = {
   [SERVICE .. "ServerReady"] = "/desk/yes",
   [SERVICE .. "ServerMetadata"] = "/desk/metadata",
 }
-local MOST_FIELDS, LARGE_BYTES = 100000, 2 ^ 20
+local MOST_FIELDS = 100000
 
 function grpc.refuse(handle, refusal, message)
   handle:respond({ [":status"] = refusal.http, ["grpc-status"] = refusal.grpc }, message)
@@ -50,9 +50,7 @@ end
 function grpc.read(handle, headers, path)
   if SERVER_CALLS[path] then return ask_desk(handle, headers, SERVER_CALLS[path]) end
   if not ACTIONS[path] then return grpc.refuse(handle, NO_SUCH_CALL, ONLY_INFERENCE) end
-  local body = handle:body(true)
-  local data = body:getBytes(0, body:length())
-  if #data > LARGE_BYTES then ledger.collect_soon() end
+  local body, data = ledger.take_body(handle)
   if data ~= "" and data:byte(1) ~= 0 then
     return grpc.refuse(handle, NO_SUCH_CALL, "the gateway cannot read a compressed gRPC request: turn compression off")
   end

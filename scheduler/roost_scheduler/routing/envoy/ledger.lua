@@ -5,6 +5,7 @@ local ledger = {}
 -- Envoy does not tell a filter that a caller has hung up. It does let go of the request's handle, which a weak table
 -- shows after a collection. That is worth its cost only for a request that has outlived a report.
 local COLLECT_MILLISECONDS = 200
+local LARGE_BYTES = 2 ^ 20
 
 local flights = {} -- id -> { target, protocol, first, is_traffic, counted_to, is_old }
 local handles = setmetatable({}, { __mode = "v" }) -- id -> handle
@@ -16,7 +17,13 @@ local last_id, collected_at, must_collect = 0, 0, false
 -- Every request leaves garbage, and every collection walks all the routes in use: let more gather between them.
 collectgarbage("setpause", 300)
 
-function ledger.collect_soon() must_collect = true end
+-- Waits for a request's whole body, and gives it with a copy of its bytes. A large copy is soon collected.
+function ledger.take_body(handle)
+  local body = handle:body(true)
+  local data = body:getBytes(0, body:length())
+  must_collect = must_collect or #data > LARGE_BYTES
+  return body, data
+end
 
 local function now(handle) return handle:timestamp(EnvoyTimestampResolution.MILLISECOND) end
 
@@ -71,9 +78,9 @@ function ledger.open(handle, target, protocol, is_traffic)
   load[copy.label] = (load[copy.label] or 0) + 1
   local id = table.remove(spare_ids) or new_id()
   flights[id], handles[id] = flight, handle
-  local addresses = copy[protocol.name]
+  local addresses = copy[protocol.port]
   for number = 2, math.min(ATTEMPTS, #target) do
-    addresses = addresses .. "," .. attempt(flight, number)[protocol.name]
+    addresses = addresses .. "," .. attempt(flight, number)[protocol.port]
   end
   return id, addresses
 end

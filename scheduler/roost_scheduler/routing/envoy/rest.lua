@@ -1,6 +1,6 @@
--- The Open Inference Protocol over REST. grpc.lua has the same functions.
+-- The Open Inference Protocol over REST. grpc.lua and openai.lua have the same functions.
 
-local rest = { name = "rest" }
+local rest = { port = "rest", is_openai = false, not_spoken = ONLY_OPENAI }
 
 local METHODS = { ["/infer"] = "POST", ["/ready"] = "GET", [""] = "GET" }
 local ACTIONS = { ["/infer"] = "infer", ["/ready"] = "ready", [""] = "metadata" }
@@ -11,22 +11,21 @@ local SERVER_CALLS = {
   ["/v2/health/ready"] = '{"ready":true}',
 }
 
-local function answer(handle, status, body, challenge)
+function rest.answer(handle, status, body, challenge)
   handle:respond({ [":status"] = status, ["content-type"] = "application/json", ["www-authenticate"] = challenge }, body)
 end
 
 function rest.refuse(handle, refusal, message)
-  local escaped = message:gsub('[%c"\\]', function(character) return ("\\u%04x"):format(character:byte()) end)
-  answer(handle, refusal.http, '{"error":"' .. escaped .. '"}', refusal.challenge)
+  rest.answer(handle, refusal.http, '{"error":' .. json.quote(message) .. "}", refusal.challenge)
 end
 
-function rest.say_ready(handle, _, name) answer(handle, "200", '{"name":"' .. name .. '","ready":true}') end
+function rest.say_ready(handle, _, name) rest.answer(handle, "200", '{"name":"' .. name .. '","ready":true}') end
 
 -- Gives the call, with its `action` and the `name` in it. Any other request is answered here.
 function rest.read(handle, headers, path)
   path = path:match("^[^?]*")
   local method = headers:get(":method")
-  if SERVER_CALLS[path] and method == "GET" then return answer(handle, "200", SERVER_CALLS[path]) end
+  if SERVER_CALLS[path] and method == "GET" then return rest.answer(handle, "200", SERVER_CALLS[path]) end
   local name, tail = path:match("^/v2/models/([^/]+)(.*)")
   local verb = (tail or ""):match("^/versions/%w[%w._-]*(.*)") or tail
   if not name or METHODS[verb] ~= method then return rest.refuse(handle, NO_SUCH_CALL, ONLY_INFERENCE) end

@@ -25,9 +25,10 @@ end
 
 local function parse_targets(text)
   local targets = {}
-  for model, version, weight, copies in text:gmatch("([^;/]+)/(%d+)/(%d+)/([^;]*)") do
+  for model, version, weight, api, copies in text:gmatch("([^;/]+)/(%d+)/(%d+)/(%a*)/([^;]*)") do
     local target = { model = model, version = tonumber(version), weight = tonumber(weight) }
     target.name, target.asleep = model .. "_" .. version, copies == "asleep"
+    target.is_openai = api == "openai"
     target.has_seldon = copies:find("seldon+", 1, true)
     target.pin = ":" .. target.name .. ":"
     target.name_field, target.model_field = wire.bytes(1, target.name), wire.bytes(1, model)
@@ -36,6 +37,7 @@ local function parse_targets(text)
       target.has_fronts = target.has_fronts or rest == grpc -- Only a front has one port for both.
     end
     targets[#targets + 1] = target
+    if target.is_openai ~= targets[1].is_openai then targets.is_mixed = true end
   end
   return targets
 end
@@ -50,12 +52,24 @@ function routes.parse(text, at)
   }
 end
 
--- Points the request at the shard that has this name. Envoy then matches its path against that shard's routes.
-function routes.enter(handle, headers, name)
-  local number = shard_of(name)
+-- Points the request at a shard. Envoy then matches its path against that shard's routes.
+local function enter(handle, headers, number)
   headers:replace(SHARD_HEADER, number)
   handle:clearRouteCache()
   return number
+end
+
+function routes.enter(handle, headers, name) return enter(handle, headers, shard_of(name)) end
+
+-- The shard that the request is pointed at, as it is now.
+local function read_shard(handle, number)
+  local shard, edition = shards[number], handle:metadata():get("edition")
+  if not shard or shard.edition ~= edition then
+    shard = { edition = edition, lines = handle:virtualHost():metadata():get("lines"), routes = {} }
+    shards[number] = shard
+  end
+  shard.checked = generation
+  return shard
 end
 
 -- No change counts as made before a roll call, so a route that serves need be checked only once after each.
@@ -66,12 +80,7 @@ function routes.find(handle, headers, name)
   local shard = shards[number]
   local known = shard and shard.checked == generation and shard.routes[name]
   if known and known.serves then return known end
-  local edition = handle:metadata():get("edition")
-  if not shard or shard.edition ~= edition then
-    shard = { edition = edition, lines = handle:virtualHost():metadata():get("lines"), routes = {} }
-    shards[number] = shard
-  end
-  shard.checked = generation
+  shard = read_shard(handle, number)
   local route = shard.routes[name]
   if route then return route end
   local at = shard.lines:find("\n" .. name .. " ", 1, true)
@@ -79,6 +88,11 @@ function routes.find(handle, headers, name)
   route = routes.parse(shard.lines, at + 1)
   shard.routes[name] = route
   return route
+end
+
+-- Goes through the names that OpenAI's calls can reach, in order.
+function routes.openai_names(handle, headers)
+  return read_shard(handle, enter(handle, headers, tostring(LISTING_SHARD))).lines:gmatch("%S+")
 end
 
 local function by_weight(targets, suits)
@@ -94,9 +108,19 @@ end
 
 local function is_awake(target) return not target.asleep end
 
+-- Those that speak this protocol, if any do.
+local function speakers(targets, protocol)
+  local found = {}
+  for _, target in ipairs(targets) do
+    if target.is_openai == protocol.is_openai then found[#found + 1] = target end
+  end
+  return found[1] and found or targets
+end
+
 -- A pin is what a reply carried, such as `:iris_3:`. It can only narrow the choice among these targets.
-function routes.choose(targets, pin, prefer_awake)
+function routes.choose(targets, protocol, pin, prefer_awake)
   if #targets < 2 then return targets[1] end
+  if targets.is_mixed then targets = speakers(targets, protocol) end
   local model, version = (pin or ""):match("^:?([%w-]+)_(%d+):?$")
   return model and (
     by_weight(targets, function(target) return target.model == model and target.version == tonumber(version) end)

@@ -7,7 +7,7 @@ from importlib import resources
 from roost_scheduler.routing import layout
 
 # Each may use what those before it declare.
-_PARTS = ("wire", "refusals", "callers", "routes", "ledger", "scheduler", "rest", "grpc", "filter")
+_PARTS = ("wire", "json", "refusals", "callers", "routes", "ledger", "scheduler", "rest", "grpc", "openai", "filter")
 
 
 def script(settings: Mapping[str, str | bool]) -> str:
