@@ -28,7 +28,7 @@ soak: install
 	SOAK=1 $(BIN)/pytest -s -m soak
 
 # What `make test-all` needs and pip cannot supply. It takes micromamba.
-programs: .tools/installed
+programs: .tools/installed .tools/bin/llama-server
 
 .tools/installed: | install
 	test -d .tools/conda-meta || micromamba create --quiet --yes --prefix $(CURDIR)/.tools
@@ -36,6 +36,11 @@ programs: .tools/installed
 		docker-compose etcd grpcurl kubernetes-client kubernetes-server postgresql seaweedfs
 	$(BIN)/python -m venv .tools/torch && .tools/torch/bin/pip install --quiet torch==2.13.0
 	touch $@
+
+# Each has a folder of its own, so that its libraries meet no other program's.
+.tools/bin/llama-server: | .tools/installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/llamacpp --channel conda-forge 'llama.cpp=9222=cpu*'
+	ln -sf ../llamacpp/bin/llama-server $@
 
 bench: install
 	for each in protocol scale startup gateway wake jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done

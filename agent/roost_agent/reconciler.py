@@ -105,6 +105,7 @@ class Death(NamedTuple):
     suspects: frozenset[CopyId] = frozenset()  # They were at work, but something else may have done it.
     gpus: tuple[int, ...] = ()  # Which server it was: each set of GPUs has its own.
     last_words: str = ""
+    only: CopyId | None = None  # The process was this copy's own, and the rest of the server lives.
 
 
 class AlreadyHeldError(Exception):
@@ -224,7 +225,7 @@ class Reconciler(Generic[Model]):
         guilty = {copy for copy in death.suspects if copy in self._suspected} | {death.culprit}
         self._suspect(death.suspects)
         for copy, held in self._held.items():
-            if held.state is State.UNLOADING or held.assignment.gpus != death.gpus:
+            if held.state is State.UNLOADING or held.assignment.gpus != death.gpus or death.only not in (None, copy):
                 continue
             if copy in guilty:
                 doing = "loading" if held.state is State.LOADING else "running"

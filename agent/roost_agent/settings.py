@@ -32,6 +32,7 @@ class Settings:
     token: str | None
     tls: Tls
     state_dir: Path | None
+    program: Path | None = None
     python: str | None = None
     requirements: Path | None = None
     inference_workers: int = 0

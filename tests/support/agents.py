@@ -68,7 +68,9 @@ class AgentProcess(RoostProcess):
     def artifacts(self):
         """The names of the copies in its folder, half-written ones included."""
         names = {entry.name for entry in (self.work_dir / "models").iterdir()}
-        return sorted(name for name in names if not name.startswith((".activity", ".cache", "roost_mlserver")))
+        return sorted(
+            name for name in names if not name.startswith((".activity", ".cache", ".llamacpp", "roost_mlserver"))
+        )
 
     def cached(self):
         """The names in its cache, those on their way out included."""

@@ -1,11 +1,12 @@
-"""What an agent can load models into."""
+"""What an agent can load models into. Each is a module here with an `open_backend`."""
 
-from roost_agent.backends import mlserver, none
+import importlib
+
 from roost_agent.backends.interface import Backend
 from roost_agent.settings import Settings
 
-_BACKENDS = {"mlserver": mlserver.open_backend, "none": none.open_backend}
-
 
 def open_backend(settings: Settings) -> Backend:
-    return _BACKENDS[settings.backend](settings)
+    """Imports only the one that is asked for."""
+    backend: Backend = importlib.import_module(f"{__name__}.{settings.backend}").open_backend(settings)
+    return backend

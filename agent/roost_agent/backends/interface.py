@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.journal import Journal
 from roost_agent.reconciler import Content, CopyId, Death, Diagnosis, Residence
 from roost_agent.tasks import Progress
@@ -94,12 +95,20 @@ class Connection(Protocol):
 
     async def ping(self) -> None: ...
 
+    async def casualties(self) -> list[CopyId]:
+        """The loaded copies that have died since it was last asked, though the server lives."""
+        return []
+
     async def is_loaded(self, copy: CopyId) -> bool: ...
 
     async def load(self, copy: CopyId, folder: Path) -> None: ...
 
-    def measured(self, folder: Path) -> int:
+    async def measured(self, folder: Path) -> int:
         """The memory that the copy loaded from `folder` takes, or 0 if that is not known."""
+
+    async def finish_replies(self, copy: CopyId) -> None:
+        """Returns once an unload would cut no reply short."""
+        return
 
     async def unload(self, copy: CopyId) -> None:
         """Succeeds if the server does not hold the copy."""
@@ -108,26 +117,37 @@ class Connection(Protocol):
 
 
 class Driver(Protocol):
-    """All that is particular to one kind of inference server."""
+    """All that is particular to one kind of inference server. What has a body here suits most."""
 
-    @property
-    def capabilities(self) -> tuple[str, ...]: ...
+    capabilities: tuple[str, ...]
 
     def command(self, endpoint: Endpoint) -> list[str | Path]:
         """Starts a server that listens at `endpoint`."""
 
+    def environment(self) -> dict[str, str]:
+        """Variables for that command."""
+        return {}
+
+    def sweep(self) -> None:
+        """Removes what a server that was killed leaves outside the work folder."""
+        return
+
     def connect(self, endpoint: Endpoint) -> Connection: ...
 
     def prepare(self, assignment: Assignment, folder: Path) -> None:
-        """Adds what the server needs to a folder that holds a fetched artifact."""
+        """Adds what the server needs to a folder that holds a fetched artifact. The folder will move."""
 
     def content(self, assignment: Assignment, folder: Path) -> Path:
         """The part of a copy's folder that the server will load."""
+        return folder / ARTIFACT
 
-    def loads_without_pausing(self, folder: Path) -> bool:
-        """Whether the server sees this load through before it starts another, so that the next may be sent now."""
+    def needs_a_turn(self, folder: Path) -> bool:
+        """Whether another load must wait for this one, or spoil its measurement."""
+        return False
 
     def activity(self) -> Activity:
         """What the server is doing, or was doing when it died."""
+        return Activity()
 
-    def forget_activity(self) -> None: ...
+    def forget_activity(self) -> None:
+        return

@@ -46,8 +46,10 @@ class Server(ABC):
         self._connection: Connection | None = None
         self._up = asyncio.Event()
         self._down = asyncio.Event()
+        self._on_death: Callable[[Death], None]
 
     async def run(self, on_death: Callable[[Death], None]) -> None:
+        self._on_death = on_death
         while True:
             death = await self._live_once()
             self._log.warning(f"the inference server {death.cause}", culprit=death.culprit and str(death.culprit))
@@ -110,6 +112,21 @@ class Server(ABC):
             self._up.clear()
             self._down.set()
 
+    async def _watch(self, connection: Connection, patience: float | None = None) -> None:
+        """Returns when the server is gone: traffic shows up an end that has vanished. A late answer is TimeoutError."""
+        while True:
+            await asyncio.sleep(1)
+            try:
+                async with asyncio.timeout(patience):
+                    await connection.ping()
+                    casualties = await connection.casualties()
+            except ServerGoneError:
+                return
+            for copy in casualties:
+                self._log.warning("a copy's process has ended", copy=str(copy))
+                self._journal.note(copy, "its process has ended")
+                self._on_death(Death("lost a model's process", suspects=frozenset([copy]), only=copy))
+
     def _inquest(self, cause: str, *, by_its_own_hand: bool) -> Death:
         activity = self.driver.activity()
         self.driver.forget_activity()
@@ -122,11 +139,11 @@ class AttachedServer(Server):
     async def _live_once(self) -> Death:
         connection = self.driver.connect(self._listen)
         try:
-            log.info(f"waiting for the inference server at {HostPort(self._listen.host, self._listen.grpc_port)}")
+            log.info(f"waiting for the inference server at {HostPort(self._listen.host, self._listen.http_port)}")
             await connection.established()
             self._journal.note(None, "attached to a running server, whose output does not pass through the agent")
             async with self._entrance(self._listen) as self.endpoint:
-                await self._serve(connection, first_of(connection.broken(), _ping_for_ever(connection)))
+                await self._serve(connection, first_of(connection.broken(), self._watch(connection)))
         finally:
             await connection.close()
         return self._inquest("went away", by_its_own_hand=False)
@@ -177,9 +194,10 @@ class SupervisedServer(Server):
         host = self._listen.host
         listen = Endpoint(host, *ports.choose(host, self._work_dir / f"ports{self._suffix}"))
         self.driver.forget_activity()
+        self.driver.sweep()
         self._process = process = ProcessGroup(
             self.driver.command(listen),
-            env=environment_without_credentials() | gpus.showing_only(self._devices),
+            env=environment_without_credentials() | self.driver.environment() | gpus.showing_only(self._devices),
             cwd=self._work_dir,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -190,11 +208,23 @@ class SupervisedServer(Server):
             async with self._entrance(listen) as self.endpoint:
                 await _started(process, connection, output)
                 self._has_lived = True
-                end = first_of(process.ended(), _end_if_hung(process, connection))
+                end = first_of(process.ended(), self._end_if_hung(process, connection))
                 return await self._serve(connection, end), output
         finally:
             await connection.close()
             await asyncio.to_thread(process.stop, _STOP_SECONDS)
+            self.driver.sweep()
+
+    async def _end_if_hung(self, process: ProcessGroup, connection: Connection) -> int:
+        """A process that no longer answers, or no longer listens, is as good as dead."""
+        try:
+            await self._watch(connection, _HUNG_SECONDS)
+        except TimeoutError:
+            log.error(f"the inference server has answered nothing for {_HUNG_SECONDS} s")
+        else:
+            await asyncio.sleep(_STOP_SECONDS)  # It is probably on its way out, and its own status says more.
+        process.kill()
+        return await process.ended()
 
 
 async def _started(process: ProcessGroup, connection: Connection, output: ServerOutput) -> None:
@@ -206,26 +236,3 @@ async def _started(process: ProcessGroup, connection: Connection, output: Server
     if status is not None:
         last_line = await asyncio.to_thread(output.last_line)
         raise RoostError(f"the inference server {describe_exit(status)} as it started: {last_line}; see {output.path}")
-
-
-async def _ping_for_ever(connection: Connection, patience: float | None = None) -> None:
-    """Traffic shows up a connection whose other end has vanished. Raises TimeoutError if an answer is too late."""
-    while True:
-        await asyncio.sleep(1)
-        try:
-            async with asyncio.timeout(patience):
-                await connection.ping()
-        except ServerGoneError:
-            return
-
-
-async def _end_if_hung(process: ProcessGroup, connection: Connection) -> int:
-    """A process that no longer answers, or no longer listens, is as good as dead."""
-    try:
-        await _ping_for_ever(connection, _HUNG_SECONDS)
-    except TimeoutError:
-        log.error(f"the inference server has answered nothing for {_HUNG_SECONDS} s")
-    else:
-        await asyncio.sleep(_STOP_SECONDS)  # It is probably on its way out, and its own status says more.
-    process.kill()
-    return await process.ended()

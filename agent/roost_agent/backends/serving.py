@@ -24,6 +24,7 @@ from roost_proto import scheduler_pb2
 
 _CALLS_AT_ONCE = 4
 _UNLOAD_SECONDS = 10
+_REPLY_SECONDS = 600
 _TURN_SECONDS = 5  # A load that takes longer holds up no other, at the price of a measurement if one starts.
 
 
@@ -94,6 +95,7 @@ class ServingBackend:
 
     async def unload(self, copy: CopyId, *, cache: bool) -> None:
         if server := self._homes.of(copy):
+            await _let_replies_finish(server, copy)
             async with self._unloading:
                 await _unload_from(server, copy)
             await self._homes.release(copy)
@@ -118,26 +120,31 @@ class ServingBackend:
         """Only an attached server outlasts its agent, and that has no GPUs."""
         if not await self._main.connection().is_loaded(copy):
             return None
-        return self._residence(self._homes.admit(copy, ()), copy)
+        return await self._residence(self._homes.admit(copy, ()), copy)
 
     async def _load_into(self, server: Server, copy: CopyId, progress: Progress) -> Residence:
         folder = self._store.folder(copy)
 
         async def load() -> Residence:
-            async with brief_turn(
-                server.load_turn, 0 if server.driver.loads_without_pausing(folder) else _TURN_SECONDS
-            ):
+            async with brief_turn(server.load_turn, _TURN_SECONDS if server.driver.needs_a_turn(folder) else 0):
                 await server.connection().load(copy, folder)
-            return self._residence(server, copy)
+            return await self._residence(server, copy)
 
         await server.available()
         async with self._loading.turn(progress):
             return await server.persistently(load)
 
-    def _residence(self, server: Server, copy: CopyId) -> Residence:
-        memory = server.connection().measured(self._store.folder(copy))
+    async def _residence(self, server: Server, copy: CopyId) -> Residence:
+        memory = await server.connection().measured(self._store.folder(copy))
         ports = (0, 0) if server is self._main else (server.endpoint.http_port, server.endpoint.grpc_port)
         return Residence(memory, *ports, self._store.content(copy))
+
+
+async def _let_replies_finish(server: Server, copy: CopyId) -> None:
+    """No new request is routed here by now, but a streamed reply can outlast the gateways' patience."""
+    with contextlib.suppress(ServerGoneError, TimeoutError):
+        async with asyncio.timeout(_REPLY_SECONDS):
+            await server.connection().finish_replies(copy)
 
 
 async def _unload_from(server: Server, copy: CopyId) -> None:

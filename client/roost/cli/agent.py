@@ -24,6 +24,7 @@ _LONGEST_LEASE_SECONDS = 86_400
 
 class BackendName(StrEnum):
     MLSERVER = "mlserver"
+    LLAMACPP = "llamacpp"
     NONE = "none"
 
 
@@ -45,6 +46,9 @@ def agent(
     ] = None,
     cache_size: Annotated[
         str | None, _flag("cache-size", "Disk for unloaded models. By default 10Gi, or a tenth of the disk.", "SIZE")
+    ] = None,
+    program: Annotated[
+        Path | None, _flag("program", "The tritonserver or llama-server to run, if not the one on PATH.", "FILE")
     ] = None,
     python: Annotated[str | None, _flag("python", "The server's Python: a version, or an interpreter.", "V")] = None,
     requirements: Annotated[
@@ -110,6 +114,8 @@ def agent(
         raise RoostError(f"--cpus must be from 0.001 to {_MOST_CPUS}")
     if (python or requirements or inference_workers) and (attach or backend is not BackendName.MLSERVER):
         raise RoostError("--python, --requirements and --inference-workers are for an MLServer that the agent starts")
+    if program and (attach or backend is not BackendName.LLAMACPP):
+        raise RoostError("--program is for a Triton or a llama.cpp that the agent starts")
     gpus = _gpus(gpu or [], hidden=no_gpus, attached=bool(attach))
     servers = 0 if backend is BackendName.NONE else (1 + len(gpus)) * (1 + inference_workers)
     settings = Settings(
@@ -136,6 +142,7 @@ def agent(
         tls=tls.for_client(tls_ca, tls_cert, tls_key),
         state_dir=state_dir,
         secrets_dir=secrets_dir and secrets_dir.absolute(),
+        program=program,
         python=python,
         requirements=requirements,
         inference_workers=inference_workers,

@@ -4,7 +4,7 @@ import json
 
 from roost_agent.backends.interface import Endpoint
 from roost_common.addresses import HostPort
-from roost_common.envoy import failures, parts
+from roost_common.envoy import failures, openai, parts
 from roost_common.envoy.parts import Json
 from roost_common.envoy.secrets import Secrets
 from roost_common.roles import URI_PREFIX, Role
@@ -16,7 +16,7 @@ _CALLS = (
     ("rest", "POST", rf"{_MODEL}/infer"),
     ("rest", "GET", rf"{_MODEL}(/ready)?"),
     ("rest", "GET", r"/v2(/health/(live|ready))?"),
-    ("rest", "POST", r"/v1/(chat/completions|completions|embeddings|responses|rerank|reranking)"),
+    *(("rest", "POST", path) for path in openai.INFERENCE_PATHS),
     ("grpc", "POST", r"/inference\.GRPCInferenceService/(Model(Infer|Metadata|Ready)|Server(Live|Metadata|Ready))"),
 )
 # Any other holder of a certificate could go round the gateway, and its keys.

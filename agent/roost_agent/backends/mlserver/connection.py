@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 from google.protobuf import any_pb2, wrappers_pb2
 
-from roost_agent.backends.interface import Endpoint, LoadError, ServerGoneError
+from roost_agent.backends.interface import Connection, Endpoint, LoadError, ServerGoneError
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.reconciler import CopyId, Diagnosis
 from roost_common import limits
@@ -31,7 +31,7 @@ class _NotFoundError(RoostError):
     pass
 
 
-class MLServerConnection:
+class MLServerConnection(Connection):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._channel = grpc.aio.insecure_channel(str(HostPort(endpoint.host, endpoint.grpc_port)), _OPTIONS)
@@ -71,7 +71,7 @@ class MLServerConnection:
         except RoostError as error:
             raise LoadError(f"MLServer could not load it: {error}", _diagnosis(folder)) from None
 
-    def measured(self, folder: Path) -> int:
+    async def measured(self, folder: Path) -> int:
         try:
             return max(0, min(sum(map(int, (folder / _MEASURED).read_text().split())), limits.MEMORY_BYTES))
         except (OSError, ValueError):

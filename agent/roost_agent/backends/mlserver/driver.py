@@ -10,7 +10,7 @@ from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_agent.artifacts.store import copy_named, models_folder
 from roost_agent.backends import ports
-from roost_agent.backends.interface import Activity, Connection, Endpoint
+from roost_agent.backends.interface import Activity, Connection, Driver, Endpoint
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.backends.mlserver.connection import MLServerConnection
 from roost_agent.backends.mlserver.environment import mlserver_python
@@ -31,7 +31,7 @@ class Setup(NamedTuple):
 _STANDARD = Setup()
 
 
-class MLServerDriver:
+class MLServerDriver(Driver):
     def __init__(self, models: Path, suffix: str = "", setup: Setup = _STANDARD) -> None:
         self.capabilities = setup.capabilities
         self._setup = setup
@@ -67,8 +67,9 @@ class MLServerDriver:
     def content(self, assignment: Assignment, folder: Path) -> Path:
         return model_settings.content_folder(folder / ARTIFACT, assignment.model.modelSpec)
 
-    def loads_without_pausing(self, folder: Path) -> bool:
-        return model_settings.is_of_a_known_kind(folder)
+    def needs_a_turn(self, folder: Path) -> bool:
+        """The server sees a known kind's load through before it starts another, so the next may be sent at once."""
+        return not model_settings.is_of_a_known_kind(folder)
 
     def activity(self) -> Activity:
         each = [_read_note(note) for note in self._notes]
