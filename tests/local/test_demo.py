@@ -13,8 +13,10 @@ import psutil
 import pytest
 from uv import find_uv_bin
 
+from roost.local import demo
 from tests.local.rig import REPOSITORY
 from tests.support.processes import ROOST
+from tests.support.waiting import until
 
 
 def assert_the_demo_passes(program, cwd):
@@ -40,6 +42,17 @@ def processes_that_name(folder):
 @pytest.mark.slow
 def test_the_demo_fails_over_and_leaves_nothing(tmp_path):
     assert_the_demo_passes(ROOST, tmp_path)
+
+
+def test_a_process_counts_as_left_behind_until_its_last_thread_ends():
+    code = "import ctypes, os, threading; threading.Thread(target=os.read, args=[0, 1]).start(); "
+    code += "ctypes.CDLL(None).pthread_exit(None)"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as child:
+        process = psutil.Process(child.pid)
+        until(lambda: process.status() == psutil.STATUS_ZOMBIE, "its first thread ends")
+        assert demo._is_alive(process)
+        child.kill()
+        until(lambda: not demo._is_alive(process), "the other ends")
 
 
 def uv(*arguments):

@@ -140,6 +140,7 @@ def _require_ended(processes: set[psutil.Process]) -> None:
 
 
 def _is_alive(process: psutil.Process) -> bool:
+    """A process reads as a zombie once its first thread has ended, though others may run on."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     return False
