@@ -1,11 +1,9 @@
 import json
 import signal
-import subprocess
-import sys
 
 import pytest
 
-from tests.support.processes import ROOST, free_port
+from tests.support.processes import free_port
 
 
 def test_a_model_is_applied_listed_scaled_and_deleted(cluster, tmp_path):
@@ -105,18 +103,3 @@ def test_a_closed_pipe_ends_a_command_quietly(running_cluster):
     with running_cluster.start("get", "servers") as get:
         get.stdout.close()
         assert (get.wait(), get.stderr.read()) == (141, "")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "unwanted"),
-    [(["--help"], {"grpc", "google", "pydantic", "yaml"}), (["get", "models"], {"yaml", "rich", "httpx"})],
-)
-def test_a_command_imports_only_what_it_needs(running_cluster, arguments, unwanted):
-    """Typer itself brings pydantic, to parse the arguments of any command."""
-    command = [sys.executable, "-X", "importtime", ROOST, *arguments]
-    result = subprocess.run(
-        command, env=running_cluster.scheduler.client_env, text=True, capture_output=True, check=True
-    )
-    imported = {line.split("|")[-1].strip().split(".")[0] for line in result.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & unwanted

@@ -66,8 +66,6 @@ class _OnDemand(Mapping[str, "Command"]):
         holder.add_typer(importlib.import_module(f"roost.cli.{ENTRIES[name].module}").commands)
         command = typer.main.get_group(holder).commands[name]
         command.short_help = ENTRIES[name].summary
-        for each in (command, *getattr(command, "commands", {}).values()):
-            spare_validation(each.params)
         return command
 
     def __iter__(self) -> Iterator[str]:
@@ -83,8 +81,14 @@ class Catalogue(TyperGroup):
         super().__init__(**settings)
 
     def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
-        spare_validation(self.params)  # Only now has Typer added its own.
+        spare_validation(self.get_params(ctx))
         return super().parse_args(ctx, args)
+
+    def get_command(self, ctx: "Context", cmd_name: str) -> "Command | None":
+        if command := super().get_command(ctx, cmd_name):
+            for each in (command, *getattr(command, "commands", {}).values()):
+                spare_validation(each.get_params(ctx))
+        return command
 
     def list_commands(self, ctx: "Context") -> list[str]:
         return list(ENTRIES)

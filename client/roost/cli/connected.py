@@ -1,6 +1,8 @@
 """What the commands that call a scheduler share."""
 
+import atexit
 import functools
+import gc
 import inspect
 import re
 from collections.abc import Callable
@@ -62,6 +64,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        _collect_seldom()
         from roost.client import Client
 
         flags = {name: arguments.pop(name) for name in _FLAGS}
@@ -76,6 +79,7 @@ def with_connection(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        _collect_seldom()
         from roost.connection import Connection, tls_settings
 
         scheduler, token, state_dir, *files = map(arguments.pop, _FLAGS)
@@ -83,6 +87,12 @@ def with_connection(command: Callable[..., None]) -> Callable[..., None]:
             command(connection, **arguments)
 
     return _taking_flags(run, command)
+
+
+def _collect_seldom() -> None:
+    """Nearly all that a command makes lives until it exits, so to search that for cycles is wasted time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _taking_flags(run: Callable[..., None], command: Callable[..., None]) -> Callable[..., None]:

@@ -1,0 +1,36 @@
+"""A command starts quickly because of what it leaves out. benchmarks/startup.py has the times."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from roost.cli.catalogue import ENTRIES
+
+LISTING = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+"""
+
+
+def modules_after(code, *arguments, env):
+    command = [sys.executable, "-c", LISTING + code, *arguments]
+    result = subprocess.run(command, env=os.environ | env, text=True, capture_output=True, check=True)
+    return {name for name in result.stderr.split() if name.partition(".")[0] not in sys.stdlib_module_names}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "floor", "packages", "commands"),
+    [
+        (["--help"], "typer", set(), set()),
+        (["get", "models", "-o", "wide"], "typer, grpc", {"google", "platformdirs", "roost_proto"}, {"views"}),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(running_cluster, arguments, floor, packages, commands):
+    env = running_cluster.scheduler.client_env
+    loaded = modules_after("from roost.cli.main import main; main()", *arguments, env=env)
+    beneath = {name.partition(".")[0] for name in modules_after(f"import {floor}", env=env)}
+    assert {name.partition(".")[0] for name in loaded} - beneath == {"roost", "roost_common", *packages}
+    assert {each.module for each in ENTRIES.values() if f"roost.cli.{each.module}" in loaded} == commands
+    assert "roost.manifests" not in loaded
