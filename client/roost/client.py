@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from roost import applying, files, outcomes, refreshes, removals, waits
-from roost.connection import Connection, Deadline, File, tls_settings
+from roost.connection import Connection, Deadline, File, OutageListener, tls_settings
 from roost.errors import InvalidRequest
 from roost.kinds import Kind
 from roost.observer import Observer
@@ -41,6 +41,7 @@ class Client(Observer):
     """A connection to a Roost cluster. A setting that is not given comes from its ROOST_* variable, or its default.
 
     `scheduler` is HOST:PORT, or several with commas between. Without a token, the one in `state_dir` is used.
+    `on_outage` is called when something that waits without end loses the scheduler, and starts to try again.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Client(Observer):
         tls_ca: File | None = None,
         tls_cert: File | None = None,
         tls_key: File | None = None,
+        on_outage: OutageListener | None = None,
     ) -> None:
         state_dir = state_dir or os.environ.get("ROOST_STATE_DIR")
         connection = Connection(
@@ -60,6 +62,7 @@ class Client(Observer):
             token or os.environ.get("ROOST_TOKEN"),
             Path(state_dir) if state_dir else None,
             tls_settings(tls_ca, tls_cert, tls_key),
+            on_outage,
         )
         super().__init__(connection)
         self._gateway = gateway or os.environ.get("ROOST_GATEWAY")

@@ -20,6 +20,7 @@ from roost_proto import access_pb2_grpc, control_pb2_grpc, scheduler_pb2, schedu
 T = TypeVar("T")
 Code = grpc.StatusCode
 File = str | os.PathLike[str]
+OutageListener = Callable[[Unavailable], object]
 
 CALL_SECONDS = 120
 _RECONNECT_SECONDS = 0.25
@@ -77,8 +78,15 @@ def tls_settings(ca: File | None = None, cert: File | None = None, key: File | N
 
 
 class Connection:
-    def __init__(self, schedulers: str, token: str | None, state_dir: Path | None, tls: Tls = PLAINTEXT) -> None:
-        self.state_dir, self.tls = state_dir, tls
+    def __init__(
+        self,
+        schedulers: str,
+        token: str | None,
+        state_dir: Path | None,
+        tls: Tls = PLAINTEXT,
+        on_outage: OutageListener | None = None,
+    ) -> None:
+        self.state_dir, self.tls, self._on_outage = state_dir, tls, on_outage
         self.addresses = [HostPort.parse(each) for each in schedulers.strip(", ").split(",")]
         self._preferred = self.addresses[0]
         self._stubs: dict[HostPort, Stubs] = {}
@@ -126,15 +134,24 @@ class Connection:
     def follow(
         self, method: Method[Iterator[T]], request: object, deadline: Deadline, *, endless: bool = True
     ) -> Iterator[T]:
-        """`stream`, opened again whenever the scheduler goes away. Raises TimedOut at the deadline."""
+        """`stream`, opened again whenever the scheduler goes away. Raises TimedOut at the deadline.
+
+        With no deadline no error would ever tell of an outage, so the listener hears of each one.
+        """
+        is_told = False
         while True:
             try:
-                yield from self.stream(method, request, deadline.left)
+                for reply in self.stream(method, request, deadline.left):
+                    is_told = False
+                    yield reply
                 if not endless:
                     return
             except Unavailable as error:
                 if deadline.left is not None and deadline.left <= _RECONNECT_SECONDS:
                     raise TimedOut(str(error)) from error
+                if deadline.left is None and self._on_outage and not is_told:
+                    self._on_outage(error)
+                    is_told = True
             time.sleep(_RECONNECT_SECONDS)
 
     def _on_leader(self, attempt: Callable[[Stubs], T], timeout: float | None = None) -> T:

@@ -1,14 +1,18 @@
-"""Workers' output, cut into lines."""
+"""The output of workers and servers, cut into lines."""
 
 import codecs
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from roost.connection import Connection, Deadline
+from roost.errors import NotFound
 from roost_proto import control_pb2 as pb
 
 # A line that has not ended by now is handed over in parts, so that it cannot fill the memory.
 _LONGEST_LINE = 2**16
+_AGENTS_RETURN_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,23 @@ class _Cutter:
             parts.append(last)
             self._rest = ""
         return parts
+
+
+def followed(connection: Connection, subject: pb.Reference) -> Iterator[pb.LogChunk]:
+    """After a restart or a takeover it goes on where it was, so nothing comes twice."""
+    request = pb.LogsRequest(object=subject, follow=True)
+    while True:
+        try:
+            for chunk in connection.follow(lambda stubs: stubs.control.Logs, request, Deadline(None), endless=False):
+                # A worker's last words may come after its successor's first.
+                if chunk.data and chunk.position.worker >= request.resume[chunk.source].worker:
+                    request.resume[chunk.source].CopyFrom(chunk.position)
+                yield chunk
+            return
+        except NotFound:
+            if subject.kind != pb.SERVER:
+                raise
+        time.sleep(_AGENTS_RETURN_SECONDS)  # An undeclared server is unknown until one of its agents is back.
 
 
 def lines_of(chunks: Iterable[pb.LogChunk]) -> Iterator[list[LogLine]]:

@@ -6,7 +6,7 @@ from roost import feeds
 from roost.connection import Connection, Deadline
 from roost.kinds import Kind
 from roost.labels import Selector
-from roost.logs import LogLine, lines_of
+from roost.logs import LogLine, followed, lines_of
 from roost.references import checked, reference
 from roost.results import Event, Explanation, JobExplanation
 from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
@@ -85,7 +85,10 @@ class Observer:
 
         Following, it goes on until the job ends or the model is deleted.
         """
-        request = pb.LogsRequest(object=reference(Kind.parse(kind), name), follow=follow)
+        request = pb.LogsRequest(object=reference(Kind.parse(kind), name))
+        if follow:
+            self.get(kind, name)  # Patience is for what goes away, not for what was never there.
+            return lines_of(followed(self._connection, request.object))
         return lines_of(self._connection.stream(lambda stubs: stubs.control.Logs, request, timeout=None))
 
     def events(self, kind: str | None = None, name: str | None = None) -> list[Event]:

@@ -27,17 +27,19 @@ from roost_proto import jobs_pb2 as roost__proto_dot_jobs__pb2
 from roost_proto import scheduler_pb2 as roost__proto_dot_scheduler__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19roost_proto/control.proto\x12\x08roost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost_proto/jobs.proto\x1a\x1broost_proto/scheduler.proto\"J\n\tReference\x12\x1c\n\x04kind\x18\x01 \x01(\x0e\x32\x0e.roost.v1.Kind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\"\xd6\x01\n\x06Object\x12.\n\x05model\x18\x01 \x01(\x0b\x32\x1d.seldon.mlops.scheduler.ModelH\x00\x12\x36\n\x06server\x18\x02 \x01(\x0b\x32$.seldon.mlops.scheduler.ServerNotifyH\x00\x12\x38\n\nexperiment\x18\x03 \x01(\x0b\x32\".seldon.mlops.scheduler.ExperimentH\x00\x12\x1c\n\x03job\x18\x04 \x01(\x0b\x32\r.roost.v1.JobH\x00\x42\x0c\n\ndefinition\"Q\n\x0c\x41pplyRequest\x12!\n\x07objects\x18\x01 \x03(\x0b\x32\x10.roost.v1.Object\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\r\n\x05rerun\x18\x03 \x01(\x08\"~\n\rApplyResponse\x12\"\n\x07results\x18\x01 \x03(\x0b\x32\x11.roost.v1.Applied\x12%\n\tforecasts\x18\x02 \x03(\x0b\x32\x12.roost.v1.Forecast\x12\"\n\tevictions\x18\x03 \x03(\x0b\x32\x0f.roost.v1.Event\"_\n\x08\x46orecast\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x10\n\x08replicas\x18\x03 \x03(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\xb2\x01\n\x07\x41pplied\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12(\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x18.roost.v1.Applied.Change\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x14\n\x0ckept_version\x18\x04 \x01(\x08\"1\n\x06\x43hange\x12\r\n\tUNCHANGED\x10\x00\x12\x0b\n\x07\x43REATED\x10\x01\x12\x0b\n\x07\x43HANGED\x10\x02\"O\n\rDeleteRequest\x12$\n\x07objects\x18\x01 \x03(\x0b\x32\x13.roost.v1.Reference\x12\x18\n\x10\x63heck_namespaces\x18\x02 \x01(\x08\"\x10\n\x0e\x44\x65leteResponse\"/\n\x0cScaleRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08replicas\x18\x02 \x01(\r\" \n\x0eRefreshRequest\x12\x0e\n\x06models\x18\x01 \x03(\t\"7\n\x0fRefreshResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.roost.v1.Refreshed\"e\n\tRefreshed\x12\"\n\x07\x61pplied\x18\x01 \x01(\x0b\x32\x11.roost.v1.Applied\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x11\n\ttoo_early\x18\x03 \x01(\x08\x12\x10\n\x08no_agent\x18\x04 \x01(\x08\" \n\x0fRollbackRequest\x12\r\n\x05model\x18\x01 \x01(\t\"0\n\x10GetModelsRequest\x12\r\n\x05names\x18\x01 \x03(\t\x12\r\n\x05watch\x18\x02 \x01(\x08\"I\n\nModelBatch\x12;\n\x06models\x18\x01 \x03(\x0b\x32+.seldon.mlops.scheduler.ModelStatusResponse\".\n\x0eGetJobsRequest\x12\r\n\x05names\x18\x01 \x03(\t\x12\r\n\x05watch\x18\x02 \x01(\x08\"-\n\x08JobBatch\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.roost.v1.JobStatus\".\n\x0eSuspendRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07suspend\x18\x02 \x01(\x08\"B\n\x0bLogsRequest\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0e\n\x06\x66ollow\x18\x02 \x01(\x08\"9\n\x08LogChunk\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0f\n\x07problem\x18\x03 \x01(\t\";\n\x0e\x45xplainRequest\x12\x0f\n\x05model\x18\x01 \x01(\tH\x00\x12\r\n\x03job\x18\x02 \x01(\tH\x00\x42\t\n\x07subject\"\x89\x02\n\x0b\x45xplanation\x12;\n\x06status\x18\x01 \x01(\x0b\x32+.seldon.mlops.scheduler.ModelStatusResponse\x12$\n\x07servers\x18\x02 \x03(\x0b\x32\x13.roost.v1.ServerFit\x12$\n\x06\x63opies\x18\x03 \x03(\x0b\x32\x14.roost.v1.CopyDetail\x12\x33\n\nnext_retry\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x88\x01\x01\x12%\n\x03job\x18\x05 \x01(\x0b\x32\x13.roost.v1.JobStatusH\x01\x88\x01\x01\x42\r\n\x0b_next_retryB\x06\n\x04_job\"a\n\tServerFit\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\x08replicas\x18\x04 \x03(\x0b\x32\x14.roost.v1.ReplicaFit\";\n\nReplicaFit\x12\x0f\n\x07replica\x18\x01 \x01(\r\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xb2\x01\n\nCopyDetail\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x0f\n\x07replica\x18\x03 \x01(\r\x12:\n\x06status\x18\x04 \x01(\x0b\x32*.seldon.mlops.scheduler.ModelReplicaStatus\x12\x17\n\x0f\x66\x61iled_attempts\x18\x05 \x01(\r\x12\x0c\n\x04gpus\x18\x06 \x03(\r\x12\x0f\n\x07\x64\x65tails\x18\x07 \x01(\t\"G\n\x10GetEventsRequest\x12(\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.ReferenceH\x00\x88\x01\x01\x42\t\n\x07_object\",\n\tEventList\x12\x1f\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x0f.roost.v1.Event\"\x94\x01\n\x05\x45vent\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06object\x18\x02 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07warning\x18\x05 \x01(\x08\x12\n\n\x02\x62y\x18\x06 \x01(\t\"C\n\x0fReplicaSelector\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x07replica\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_replica\"\x10\n\x0e\x43ordonResponse\"\x8e\x01\n\rDrainProgress\x12\x13\n\x0b\x63opies_left\x18\x01 \x01(\r\x12\x37\n\x08stranded\x18\x02 \x03(\x0b\x32%.roost.v1.DrainProgress.StrandedEntry\x1a/\n\rStrandedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x0f\n\rBackupRequest\"\x1b\n\x0b\x42\x61\x63kupChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\t\n\x05MODEL\x10\x01\x12\n\n\x06SERVER\x10\x02\x12\x0e\n\nEXPERIMENT\x10\x03\x12\x07\n\x03JOB\x10\x04\x32\x8c\x07\n\x07\x43ontrol\x12\x38\n\x05\x41pply\x12\x16.roost.v1.ApplyRequest\x1a\x17.roost.v1.ApplyResponse\x12;\n\x06\x44\x65lete\x12\x17.roost.v1.DeleteRequest\x1a\x18.roost.v1.DeleteResponse\x12\x32\n\x05Scale\x12\x16.roost.v1.ScaleRequest\x1a\x11.roost.v1.Applied\x12>\n\x07Refresh\x12\x18.roost.v1.RefreshRequest\x1a\x19.roost.v1.RefreshResponse\x12\x38\n\x08Rollback\x12\x19.roost.v1.RollbackRequest\x1a\x11.roost.v1.Applied\x12?\n\tGetModels\x12\x1a.roost.v1.GetModelsRequest\x1a\x14.roost.v1.ModelBatch0\x01\x12:\n\x07\x45xplain\x12\x18.roost.v1.ExplainRequest\x1a\x15.roost.v1.Explanation\x12<\n\tGetEvents\x12\x1a.roost.v1.GetEventsRequest\x1a\x13.roost.v1.EventList\x12\x39\n\x07GetJobs\x12\x18.roost.v1.GetJobsRequest\x1a\x12.roost.v1.JobBatch0\x01\x12\x36\n\x07Suspend\x12\x18.roost.v1.SuspendRequest\x1a\x11.roost.v1.Applied\x12\x33\n\x04Logs\x12\x15.roost.v1.LogsRequest\x1a\x12.roost.v1.LogChunk0\x01\x12=\n\x06\x43ordon\x12\x19.roost.v1.ReplicaSelector\x1a\x18.roost.v1.CordonResponse\x12?\n\x08Uncordon\x12\x19.roost.v1.ReplicaSelector\x1a\x18.roost.v1.CordonResponse\x12=\n\x05\x44rain\x12\x19.roost.v1.ReplicaSelector\x1a\x17.roost.v1.DrainProgress0\x01\x12:\n\x06\x42\x61\x63kup\x12\x17.roost.v1.BackupRequest\x1a\x15.roost.v1.BackupChunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19roost_proto/control.proto\x12\x08roost.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16roost_proto/jobs.proto\x1a\x1broost_proto/scheduler.proto\"J\n\tReference\x12\x1c\n\x04kind\x18\x01 \x01(\x0e\x32\x0e.roost.v1.Kind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\"\xd6\x01\n\x06Object\x12.\n\x05model\x18\x01 \x01(\x0b\x32\x1d.seldon.mlops.scheduler.ModelH\x00\x12\x36\n\x06server\x18\x02 \x01(\x0b\x32$.seldon.mlops.scheduler.ServerNotifyH\x00\x12\x38\n\nexperiment\x18\x03 \x01(\x0b\x32\".seldon.mlops.scheduler.ExperimentH\x00\x12\x1c\n\x03job\x18\x04 \x01(\x0b\x32\r.roost.v1.JobH\x00\x42\x0c\n\ndefinition\"Q\n\x0c\x41pplyRequest\x12!\n\x07objects\x18\x01 \x03(\x0b\x32\x10.roost.v1.Object\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\x12\r\n\x05rerun\x18\x03 \x01(\x08\"~\n\rApplyResponse\x12\"\n\x07results\x18\x01 \x03(\x0b\x32\x11.roost.v1.Applied\x12%\n\tforecasts\x18\x02 \x03(\x0b\x32\x12.roost.v1.Forecast\x12\"\n\tevictions\x18\x03 \x03(\x0b\x32\x0f.roost.v1.Event\"_\n\x08\x46orecast\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x10\n\x08replicas\x18\x03 \x03(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\xb2\x01\n\x07\x41pplied\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12(\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x18.roost.v1.Applied.Change\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x14\n\x0ckept_version\x18\x04 \x01(\x08\"1\n\x06\x43hange\x12\r\n\tUNCHANGED\x10\x00\x12\x0b\n\x07\x43REATED\x10\x01\x12\x0b\n\x07\x43HANGED\x10\x02\"O\n\rDeleteRequest\x12$\n\x07objects\x18\x01 \x03(\x0b\x32\x13.roost.v1.Reference\x12\x18\n\x10\x63heck_namespaces\x18\x02 \x01(\x08\"\x10\n\x0e\x44\x65leteResponse\"/\n\x0cScaleRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08replicas\x18\x02 \x01(\r\" \n\x0eRefreshRequest\x12\x0e\n\x06models\x18\x01 \x03(\t\"7\n\x0fRefreshResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.roost.v1.Refreshed\"e\n\tRefreshed\x12\"\n\x07\x61pplied\x18\x01 \x01(\x0b\x32\x11.roost.v1.Applied\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x11\n\ttoo_early\x18\x03 \x01(\x08\x12\x10\n\x08no_agent\x18\x04 \x01(\x08\" \n\x0fRollbackRequest\x12\r\n\x05model\x18\x01 \x01(\t\"0\n\x10GetModelsRequest\x12\r\n\x05names\x18\x01 \x03(\t\x12\r\n\x05watch\x18\x02 \x01(\x08\"I\n\nModelBatch\x12;\n\x06models\x18\x01 \x03(\x0b\x32+.seldon.mlops.scheduler.ModelStatusResponse\".\n\x0eGetJobsRequest\x12\r\n\x05names\x18\x01 \x03(\t\x12\r\n\x05watch\x18\x02 \x01(\x08\"-\n\x08JobBatch\x12!\n\x04jobs\x18\x01 \x03(\x0b\x32\x13.roost.v1.JobStatus\".\n\x0eSuspendRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07suspend\x18\x02 \x01(\x08\"\xbb\x01\n\x0bLogsRequest\x12#\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0e\n\x06\x66ollow\x18\x02 \x01(\x08\x12\x31\n\x06resume\x18\x03 \x03(\x0b\x32!.roost.v1.LogsRequest.ResumeEntry\x1a\x44\n\x0bResumeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.roost.v1.LogPosition:\x02\x38\x01\"-\n\x0bLogPosition\x12\x0e\n\x06worker\x18\x01 \x01(\x04\x12\x0e\n\x06offset\x18\x02 \x01(\x04\"b\n\x08LogChunk\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\'\n\x08position\x18\x04 \x01(\x0b\x32\x15.roost.v1.LogPosition\";\n\x0e\x45xplainRequest\x12\x0f\n\x05model\x18\x01 \x01(\tH\x00\x12\r\n\x03job\x18\x02 \x01(\tH\x00\x42\t\n\x07subject\"\x89\x02\n\x0b\x45xplanation\x12;\n\x06status\x18\x01 \x01(\x0b\x32+.seldon.mlops.scheduler.ModelStatusResponse\x12$\n\x07servers\x18\x02 \x03(\x0b\x32\x13.roost.v1.ServerFit\x12$\n\x06\x63opies\x18\x03 \x03(\x0b\x32\x14.roost.v1.CopyDetail\x12\x33\n\nnext_retry\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x88\x01\x01\x12%\n\x03job\x18\x05 \x01(\x0b\x32\x13.roost.v1.JobStatusH\x01\x88\x01\x01\x42\r\n\x0b_next_retryB\x06\n\x04_job\"a\n\tServerFit\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\x08replicas\x18\x04 \x03(\x0b\x32\x14.roost.v1.ReplicaFit\";\n\nReplicaFit\x12\x0f\n\x07replica\x18\x01 \x01(\r\x12\x0c\n\x04\x66its\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xb2\x01\n\nCopyDetail\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x0f\n\x07replica\x18\x03 \x01(\r\x12:\n\x06status\x18\x04 \x01(\x0b\x32*.seldon.mlops.scheduler.ModelReplicaStatus\x12\x17\n\x0f\x66\x61iled_attempts\x18\x05 \x01(\r\x12\x0c\n\x04gpus\x18\x06 \x03(\r\x12\x0f\n\x07\x64\x65tails\x18\x07 \x01(\t\"G\n\x10GetEventsRequest\x12(\n\x06object\x18\x01 \x01(\x0b\x32\x13.roost.v1.ReferenceH\x00\x88\x01\x01\x42\t\n\x07_object\",\n\tEventList\x12\x1f\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x0f.roost.v1.Event\"\x94\x01\n\x05\x45vent\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06object\x18\x02 \x01(\x0b\x32\x13.roost.v1.Reference\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07warning\x18\x05 \x01(\x08\x12\n\n\x02\x62y\x18\x06 \x01(\t\"C\n\x0fReplicaSelector\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x07replica\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_replica\"\x10\n\x0e\x43ordonResponse\"\x8e\x01\n\rDrainProgress\x12\x13\n\x0b\x63opies_left\x18\x01 \x01(\r\x12\x37\n\x08stranded\x18\x02 \x03(\x0b\x32%.roost.v1.DrainProgress.StrandedEntry\x1a/\n\rStrandedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x0f\n\rBackupRequest\"\x1b\n\x0b\x42\x61\x63kupChunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\t\n\x05MODEL\x10\x01\x12\n\n\x06SERVER\x10\x02\x12\x0e\n\nEXPERIMENT\x10\x03\x12\x07\n\x03JOB\x10\x04\x32\x8c\x07\n\x07\x43ontrol\x12\x38\n\x05\x41pply\x12\x16.roost.v1.ApplyRequest\x1a\x17.roost.v1.ApplyResponse\x12;\n\x06\x44\x65lete\x12\x17.roost.v1.DeleteRequest\x1a\x18.roost.v1.DeleteResponse\x12\x32\n\x05Scale\x12\x16.roost.v1.ScaleRequest\x1a\x11.roost.v1.Applied\x12>\n\x07Refresh\x12\x18.roost.v1.RefreshRequest\x1a\x19.roost.v1.RefreshResponse\x12\x38\n\x08Rollback\x12\x19.roost.v1.RollbackRequest\x1a\x11.roost.v1.Applied\x12?\n\tGetModels\x12\x1a.roost.v1.GetModelsRequest\x1a\x14.roost.v1.ModelBatch0\x01\x12:\n\x07\x45xplain\x12\x18.roost.v1.ExplainRequest\x1a\x15.roost.v1.Explanation\x12<\n\tGetEvents\x12\x1a.roost.v1.GetEventsRequest\x1a\x13.roost.v1.EventList\x12\x39\n\x07GetJobs\x12\x18.roost.v1.GetJobsRequest\x1a\x12.roost.v1.JobBatch0\x01\x12\x36\n\x07Suspend\x12\x18.roost.v1.SuspendRequest\x1a\x11.roost.v1.Applied\x12\x33\n\x04Logs\x12\x15.roost.v1.LogsRequest\x1a\x12.roost.v1.LogChunk0\x01\x12=\n\x06\x43ordon\x12\x19.roost.v1.ReplicaSelector\x1a\x18.roost.v1.CordonResponse\x12?\n\x08Uncordon\x12\x19.roost.v1.ReplicaSelector\x1a\x18.roost.v1.CordonResponse\x12=\n\x05\x44rain\x12\x19.roost.v1.ReplicaSelector\x1a\x17.roost.v1.DrainProgress0\x01\x12:\n\x06\x42\x61\x63kup\x12\x17.roost.v1.BackupRequest\x1a\x15.roost.v1.BackupChunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'roost_proto.control_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_LOGSREQUEST_RESUMEENTRY']._loaded_options = None
+  _globals['_LOGSREQUEST_RESUMEENTRY']._serialized_options = b'8\001'
   _globals['_DRAINPROGRESS_STRANDEDENTRY']._loaded_options = None
   _globals['_DRAINPROGRESS_STRANDEDENTRY']._serialized_options = b'8\001'
-  _globals['_KIND']._serialized_start=2896
-  _globals['_KIND']._serialized_end=2972
+  _globals['_KIND']._serialized_start=3106
+  _globals['_KIND']._serialized_end=3182
   _globals['_REFERENCE']._serialized_start=125
   _globals['_REFERENCE']._serialized_end=199
   _globals['_OBJECT']._serialized_start=202
@@ -76,38 +78,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBBATCH']._serialized_end=1501
   _globals['_SUSPENDREQUEST']._serialized_start=1503
   _globals['_SUSPENDREQUEST']._serialized_end=1549
-  _globals['_LOGSREQUEST']._serialized_start=1551
-  _globals['_LOGSREQUEST']._serialized_end=1617
-  _globals['_LOGCHUNK']._serialized_start=1619
-  _globals['_LOGCHUNK']._serialized_end=1676
-  _globals['_EXPLAINREQUEST']._serialized_start=1678
-  _globals['_EXPLAINREQUEST']._serialized_end=1737
-  _globals['_EXPLANATION']._serialized_start=1740
-  _globals['_EXPLANATION']._serialized_end=2005
-  _globals['_SERVERFIT']._serialized_start=2007
-  _globals['_SERVERFIT']._serialized_end=2104
-  _globals['_REPLICAFIT']._serialized_start=2106
-  _globals['_REPLICAFIT']._serialized_end=2165
-  _globals['_COPYDETAIL']._serialized_start=2168
-  _globals['_COPYDETAIL']._serialized_end=2346
-  _globals['_GETEVENTSREQUEST']._serialized_start=2348
-  _globals['_GETEVENTSREQUEST']._serialized_end=2419
-  _globals['_EVENTLIST']._serialized_start=2421
-  _globals['_EVENTLIST']._serialized_end=2465
-  _globals['_EVENT']._serialized_start=2468
-  _globals['_EVENT']._serialized_end=2616
-  _globals['_REPLICASELECTOR']._serialized_start=2618
-  _globals['_REPLICASELECTOR']._serialized_end=2685
-  _globals['_CORDONRESPONSE']._serialized_start=2687
-  _globals['_CORDONRESPONSE']._serialized_end=2703
-  _globals['_DRAINPROGRESS']._serialized_start=2706
-  _globals['_DRAINPROGRESS']._serialized_end=2848
-  _globals['_DRAINPROGRESS_STRANDEDENTRY']._serialized_start=2801
-  _globals['_DRAINPROGRESS_STRANDEDENTRY']._serialized_end=2848
-  _globals['_BACKUPREQUEST']._serialized_start=2850
-  _globals['_BACKUPREQUEST']._serialized_end=2865
-  _globals['_BACKUPCHUNK']._serialized_start=2867
-  _globals['_BACKUPCHUNK']._serialized_end=2894
-  _globals['_CONTROL']._serialized_start=2975
-  _globals['_CONTROL']._serialized_end=3883
+  _globals['_LOGSREQUEST']._serialized_start=1552
+  _globals['_LOGSREQUEST']._serialized_end=1739
+  _globals['_LOGSREQUEST_RESUMEENTRY']._serialized_start=1671
+  _globals['_LOGSREQUEST_RESUMEENTRY']._serialized_end=1739
+  _globals['_LOGPOSITION']._serialized_start=1741
+  _globals['_LOGPOSITION']._serialized_end=1786
+  _globals['_LOGCHUNK']._serialized_start=1788
+  _globals['_LOGCHUNK']._serialized_end=1886
+  _globals['_EXPLAINREQUEST']._serialized_start=1888
+  _globals['_EXPLAINREQUEST']._serialized_end=1947
+  _globals['_EXPLANATION']._serialized_start=1950
+  _globals['_EXPLANATION']._serialized_end=2215
+  _globals['_SERVERFIT']._serialized_start=2217
+  _globals['_SERVERFIT']._serialized_end=2314
+  _globals['_REPLICAFIT']._serialized_start=2316
+  _globals['_REPLICAFIT']._serialized_end=2375
+  _globals['_COPYDETAIL']._serialized_start=2378
+  _globals['_COPYDETAIL']._serialized_end=2556
+  _globals['_GETEVENTSREQUEST']._serialized_start=2558
+  _globals['_GETEVENTSREQUEST']._serialized_end=2629
+  _globals['_EVENTLIST']._serialized_start=2631
+  _globals['_EVENTLIST']._serialized_end=2675
+  _globals['_EVENT']._serialized_start=2678
+  _globals['_EVENT']._serialized_end=2826
+  _globals['_REPLICASELECTOR']._serialized_start=2828
+  _globals['_REPLICASELECTOR']._serialized_end=2895
+  _globals['_CORDONRESPONSE']._serialized_start=2897
+  _globals['_CORDONRESPONSE']._serialized_end=2913
+  _globals['_DRAINPROGRESS']._serialized_start=2916
+  _globals['_DRAINPROGRESS']._serialized_end=3058
+  _globals['_DRAINPROGRESS_STRANDEDENTRY']._serialized_start=3011
+  _globals['_DRAINPROGRESS_STRANDEDENTRY']._serialized_end=3058
+  _globals['_BACKUPREQUEST']._serialized_start=3060
+  _globals['_BACKUPREQUEST']._serialized_end=3075
+  _globals['_BACKUPCHUNK']._serialized_start=3077
+  _globals['_BACKUPCHUNK']._serialized_end=3104
+  _globals['_CONTROL']._serialized_start=3185
+  _globals['_CONTROL']._serialized_end=4093
 # @@protoc_insertion_point(module_scope)

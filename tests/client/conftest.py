@@ -55,6 +55,9 @@ class Cluster:
         spec = {"command": ["sh", "-c", script], **spec}
         return {"apiVersion": "roost/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
+    def await_agents(self):
+        until(lambda: [len(each.replicas) for each in self.client.servers() if each.name == "pool"] == [2], "both join")
+
     def deploy(self, name, **spec):
         return self.client.wait(self.client.apply(self.model(name, **spec)), timeout=30)[0]
 
@@ -74,7 +77,7 @@ def running_cluster(tmp_path_factory):
 def cluster(running_cluster):
     """With both agents connected, and with no job, model, experiment or cordon left by another test."""
     client = running_cluster.client
-    until(lambda: [len(each.replicas) for each in client.servers() if each.name == "pool"] == [2], "both agents join")
+    running_cluster.await_agents()
     yield running_cluster
     client.uncordon("pool")
     for kind in ("job", "experiment", "model"):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from roost.cli import options
+from roost.cli import options, output
 from roost_common.addresses import DEFAULT_SCHEDULER
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -68,7 +68,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
         from roost.client import Client
 
         flags = {name: arguments.pop(name) for name in _FLAGS}
-        with Client(**flags, gateway=arguments.get("gateway")) as client:
+        with Client(**flags, gateway=arguments.get("gateway"), on_outage=_tell_of_outage) as client:
             command(client, **arguments)
 
     return _taking_flags(run, command)
@@ -87,6 +87,10 @@ def with_connection(command: Callable[..., None]) -> Callable[..., None]:
             command(connection, **arguments)
 
     return _taking_flags(run, command)
+
+
+def _tell_of_outage(error: Exception) -> None:
+    output.complain("warning", f"{error}; trying again")
 
 
 def _collect_seldom() -> None:

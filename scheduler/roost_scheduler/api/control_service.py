@@ -114,7 +114,8 @@ class ControlService:
         return _applied(result)
 
     def Logs(self, request: pb.LogsRequest) -> AsyncIterator[pb.LogChunk]:
-        return (logs.follow if request.follow else logs.read)(self._engine, _kind(request.object), request.object.name)
+        subject = self._engine, _kind(request.object), request.object.name
+        return logs.follow(*subject, request.resume) if request.follow else logs.read(*subject)
 
     async def Explain(self, request: pb.ExplainRequest) -> pb.Explanation:
         if request.HasField("job"):

@@ -1,7 +1,7 @@
 """Relays logs from the agents that keep them to a reader, no faster than it reads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 
 from roost_proto import control_pb2, link_pb2
@@ -16,6 +16,7 @@ from roost_scheduler.engine.feeds import Feed
 RECONNECT_SECONDS = 1
 
 _Chunks = asyncio.Queue[control_pb2.LogChunk | None]
+_Positions = Mapping[str, control_pb2.LogPosition]
 
 
 class _Source(NamedTuple):
@@ -37,9 +38,11 @@ async def read(engine: Engine, kind: Kind, name: str) -> AsyncIterator[control_p
             yield chunk
 
 
-async def follow(engine: Engine, kind: Kind, name: str) -> AsyncIterator[control_pb2.LogChunk]:
+async def follow(
+    engine: Engine, kind: Kind, name: str, resume: _Positions | None = None
+) -> AsyncIterator[control_pb2.LogChunk]:
     chunks: _Chunks = asyncio.Queue(maxsize=1)
-    following = asyncio.create_task(_follow_sources(engine, name, _subject(engine, kind, name), chunks))
+    following = asyncio.create_task(_follow_sources(engine, name, _subject(engine, kind, name), resume or {}, chunks))
     try:
         while (chunk := await chunks.get()) is not None:
             yield chunk
@@ -84,9 +87,13 @@ def _model_sources(engine: Engine, name: str) -> list[_Source]:
     return [_Source(str(replica), replica, model=name) for replica in sorted(replicas)]
 
 
-async def _follow_sources(engine: Engine, name: str, subject: _Subject, chunks: _Chunks) -> None:
+async def _follow_sources(engine: Engine, name: str, subject: _Subject, resume: _Positions, chunks: _Chunks) -> None:
     async def relay(source: _Source) -> None:
-        async for chunk in _output(engine, source, lambda: source in subject.sources() and not subject.is_over()):
+        position = resume.get(source.label)
+        offset = position.offset if position and position.worker == source.worker else 0
+        async for chunk in _output(
+            engine, source, lambda: source in subject.sources() and not subject.is_over(), offset
+        ):
             await chunks.put(chunk)
 
     relays: dict[_Source, asyncio.Task[None]] = {}
@@ -110,10 +117,10 @@ async def _follow_sources(engine: Engine, name: str, subject: _Subject, chunks: 
 
 
 async def _output(
-    engine: Engine, source: _Source, follow_while: Callable[[], bool] | None
+    engine: Engine, source: _Source, follow_while: Callable[[], bool] | None, offset: int = 0
 ) -> AsyncIterator[control_pb2.LogChunk]:
     """`follow_while` says whether an agent that has gone away is still worth waiting for."""
-    offset, is_away = 0, False
+    is_away = False
     while True:
         question = link_pb2.LogRequest(
             worker=source.worker, model=source.model, follow=bool(follow_while), offset=offset
@@ -130,7 +137,8 @@ async def _output(
             continue
         offset, is_away = answer.next_offset, False
         if answer.data:
-            yield control_pb2.LogChunk(source=source.label, data=answer.data)
+            position = control_pb2.LogPosition(worker=source.worker, offset=offset)
+            yield control_pb2.LogChunk(source=source.label, data=answer.data, position=position)
         if answer.end:
             return
 
