@@ -51,7 +51,7 @@ def shard(number: int, lines: Iterable[str]) -> xds.Resource:
     Envoy copies metadata each time that the filter reads it. So the filter keeps the lines, and reads them again only
     when the edition, which it finds on the route, has changed.
     """
-    text = "".join(f"\n{line}" for line in sorted(lines))
+    text = "\n".join(["", *lines])
     edition = hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
     configuration = xds.RouteConfiguration(name=str(number), virtual_hosts=[_virtual_host()])
     host = configuration.virtual_hosts[0]

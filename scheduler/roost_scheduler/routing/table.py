@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from sortedcontainers import SortedSet
+
 from roost_proto.xds import envoy_pb2 as xds
 from roost_scheduler.core.routes import Address, Route
 from roost_scheduler.routing import layout, lines, resources
@@ -36,7 +38,7 @@ class Table:
         self._changed = changed
         self._hosts = Hosts(self._forget_lines)
         self._shards = [_Shard() for _ in range(layout.SHARDS)]
-        self._openai_names: set[str] = set()
+        self._openai_names: SortedSet[str] = SortedSet()
         self._listing: Edition | None = None
 
     def update(self, revision: int, changes: Mapping[str, Route | None]) -> None:
@@ -52,8 +54,7 @@ class Table:
             else:
                 shard.routes[name] = route
             if _takes_openai(route) != (name in self._openai_names):
-                self._openai_names ^= {name}
-                self._listing = None
+                self._toggle_listing(name)
                 touched.add(layout.LISTING_SHARD)
         self._changed(touched)
 
@@ -73,7 +74,7 @@ class Table:
             written = shard.lines.values()
             shard.hosts = {host for line in written for host in line.hosts}
             shard.edition = Edition(
-                resources.shard(number, (line.text for line in written)),
+                resources.shard(number, sorted(line.text for line in written)),
                 frozenset(address for line in written for address in line.addresses),
             )
         return shard.edition
@@ -84,6 +85,13 @@ class Table:
 
     def refresh_hosts(self) -> None:
         self._hosts.refresh(set[str]().union(*(shard.hosts for shard in self._shards)))
+
+    def _toggle_listing(self, name: str) -> None:
+        if name in self._openai_names:
+            self._openai_names.remove(name)
+        else:
+            self._openai_names.add(name)
+        self._listing = None
 
     def _forget_lines(self) -> None:
         for shard in self._shards:

@@ -19,10 +19,16 @@ end
 -- Clients insist on `created`, which the table does not know.
 local function model_object(name) return '{"id":' .. json.quote(name) .. ',"object":"model","created":0,"owned_by":"roost"}' end
 
+local listed_names, listing = nil, nil
+
 local function list_models(handle, headers)
-  local objects = {}
-  for name in routes.openai_names(handle, headers) do objects[#objects + 1] = model_object(name) end
-  rest.answer(handle, "200", '{"object":"list","data":[' .. table.concat(objects, ",") .. "]}")
+  local names = routes.openai_names(handle, headers)
+  if names ~= listed_names then
+    local objects = {}
+    for name in names:gmatch("%S+") do objects[#objects + 1] = model_object(name) end
+    listed_names, listing = names, '{"object":"list","data":[' .. table.concat(objects, ",") .. "]}"
+  end
+  rest.answer(handle, "200", listing)
 end
 
 function openai.describe(handle, name) rest.answer(handle, "200", model_object(name)) end
@@ -58,9 +64,21 @@ end
 -- The length of the longest end of `text` with which `whole` begins, short of all of it.
 local function overlap(text, whole)
   for length = math.min(#text, #whole - 1), 1, -1 do
-    if text:sub(-length) == whole:sub(1, length) then return length end
+    if byte(text, -1) == byte(whole, length) and text:sub(-length) == whole:sub(1, length) then return length end
   end
   return 0
+end
+
+-- A plain search is many times faster than gsub, and embeddings run to megabytes.
+local function replace(text, old, new)
+  local pieces, from = {}, 1
+  while true do
+    local first, last = text:find(old, from, true)
+    if not first then break end
+    pieces[#pieces + 1], from = text:sub(from, first - 1), last + 1
+  end
+  pieces[#pieces + 1] = text:sub(from)
+  return table.concat(pieces, new)
 end
 
 -- Every event of a stream has the name. Only a chunk that ends partway through it has those bytes held back, which
@@ -68,10 +86,10 @@ end
 function openai.relay(handle, target, status)
   local old = '"model":"' .. target.name .. '"'
   local new = '"model":"' .. target.model .. '"' .. (" "):rep(#target.name - #target.model)
-  local pattern, held = old:gsub("%p", "%%%0"), ""
+  local held = ""
   for chunk in handle:bodyChunks() do
     if status == "200" then
-      local text = (held .. chunk:getBytes(0, chunk:length())):gsub(pattern, new)
+      local text = replace(held .. chunk:getBytes(0, chunk:length()), old, new)
       local ready = #text - overlap(text, old)
       chunk:setBytes(text:sub(1, ready))
       held = text:sub(ready + 1)

@@ -90,9 +90,9 @@ function routes.find(handle, headers, name)
   return route
 end
 
--- Goes through the names that OpenAI's calls can reach, in order.
+-- The names that OpenAI's calls can reach, in order, one on each line.
 function routes.openai_names(handle, headers)
-  return read_shard(handle, enter(handle, headers, tostring(LISTING_SHARD))).lines:gmatch("%S+")
+  return read_shard(handle, enter(handle, headers, tostring(LISTING_SHARD))).lines
 end
 
 local function by_weight(targets, suits)
