@@ -45,6 +45,19 @@ def test_own_settings_are_kept_under_the_copys_name_and_take_the_models_paramete
 
 
 @pytest.mark.parametrize(
+    ("files", "requirements", "runtime", "uri"),
+    [
+        (["onnx/model.onnx", "onnx/model_int8.onnx", "tokenizer.json"], ["onnx"], "OnnxModel", "onnx/model.onnx"),
+        (["net.onnx", "onnx/model.onnx"], ["onnx"], "OnnxModel", "net.onnx"),
+        (["MLmodel", "model.pkl"], ["sklearn", "mlflow"], "MLflowModel", "."),
+    ],
+)
+def test_requirements_choose_the_runtime_and_its_file(settings_for, files, requirements, runtime, uri):
+    parameters = settings_for(dict.fromkeys(files, ""), requirements=requirements)["parameters"]
+    assert (parameters["roost"]["implementation"].rpartition(".")[2], parameters["uri"]) == (runtime, uri)
+
+
+@pytest.mark.parametrize(
     ("files", "spec", "complaint"),
     [
         (VERSIONS, {"artifactVersion": 3}, "artifactVersion is 3"),

@@ -34,6 +34,10 @@ def _flag(name: str, summary: str, metavar: str | None = None, **details: Any) -
 
 
 WorkDir = Annotated[Path | None, _flag("work-dir", "Where the agent keeps artifacts, in models/.", "DIR")]
+Python = Annotated[str | None, _flag("python", "The server's Python: a version, or an interpreter.", "V")]
+Requirements = Annotated[
+    Path | None, _flag("requirements", "The server's libraries, in place of Roost's own choice.", "FILE")
+]
 
 
 @commands.command(epilog=examples("roost agent --server pool --replica 1 --memory 8Gi"))
@@ -50,10 +54,8 @@ def agent(
     program: Annotated[
         Path | None, _flag("program", "The tritonserver or llama-server to run, if not the one on PATH.", "FILE")
     ] = None,
-    python: Annotated[str | None, _flag("python", "The server's Python: a version, or an interpreter.", "V")] = None,
-    requirements: Annotated[
-        Path | None, _flag("requirements", "The server's libraries, in place of Roost's own choice.", "FILE")
-    ] = None,
+    python: Python = None,
+    requirements: Requirements = None,
     inference_workers: Annotated[
         int, _flag("inference-workers", "Processes that predict, each with every model.", "N", min=0, max=256)
     ] = 0,
@@ -157,6 +159,8 @@ def mlserver(
     listen: Annotated[
         str, _flag("listen", "The HTTP address. gRPC is on the next port up.", "ADDR")
     ] = "127.0.0.1:8080",
+    python: Python = None,
+    requirements: Requirements = None,
     install: Annotated[bool, typer.Option("--install", help="Only install it, and print its Python.")] = False,
 ) -> None:
     """Run Roost's pinned MLServer by itself, for an agent to --attach to."""
@@ -167,10 +171,10 @@ def mlserver(
 
     logs.configure()
     if install:
-        typer.echo(mlserver_python())
+        typer.echo(mlserver_python(python, requirements))
     elif work_dir:
         host, port = HostPort.parse(listen)
-        become_mlserver(work_dir, Endpoint(host, port, port + 1))
+        become_mlserver(work_dir, Endpoint(host, port, port + 1), mlserver_python(python, requirements))
     else:
         raise RoostError("--work-dir is required: give the one that the agent uses")
 

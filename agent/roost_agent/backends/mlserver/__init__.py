@@ -1,4 +1,4 @@
-"""MLServer, with scikit-learn, XGBoost, LightGBM and custom Python models."""
+"""MLServer, with scikit-learn, XGBoost, LightGBM, MLflow, ONNX and custom Python models."""
 
 from roost_agent.artifacts.store import models_folder
 from roost_agent.backends.interface import Backend

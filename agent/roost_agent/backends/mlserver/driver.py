@@ -14,17 +14,14 @@ from roost_agent.backends.interface import Activity, Connection, Driver, Endpoin
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.backends.mlserver.connection import MLServerConnection
 from roost_agent.backends.mlserver.environment import mlserver_python
-from roost_agent.backends.mlserver.libraries import KINDS
+from roost_agent.backends.mlserver.kinds import GUEST, STANDARD_KINDS
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
-
-# The code that runs inside MLServer.
-_GUEST = Path(__file__).with_name("guest")
 
 
 class Setup(NamedTuple):
     python: Path | None = None  # None is Roost's pinned environment.
-    capabilities: tuple[str, ...] = ("mlserver", "python", *KINDS)
+    capabilities: tuple[str, ...] = ("mlserver", "python", *STANDARD_KINDS)
     workers: int = 0
 
 
@@ -44,7 +41,7 @@ class MLServerDriver(Driver):
         """`mlserver start FOLDER` imports from FOLDER, which is how a plain MLServer finds Roost's runtime."""
         try:
             shutil.copytree(
-                _GUEST / "roost_mlserver",
+                GUEST / "roost_mlserver",
                 self._models / "roost_mlserver",
                 ignore=shutil.ignore_patterns("__pycache__"),
                 copy_function=shutil.copyfile,
@@ -56,7 +53,7 @@ class MLServerDriver(Driver):
     def command(self, endpoint: Endpoint) -> list[str | Path]:
         # -E and -s keep the agent's own libraries, and the user's, out of the server.
         arguments = [str(self._models), self._notes[0].name, *map(str, endpoint), str(self._setup.workers)]
-        return [self._setup.python or mlserver_python(), "-Esu", _GUEST / "start_mlserver.py", *arguments]
+        return [self._setup.python or mlserver_python(), "-Esu", GUEST / "start_mlserver.py", *arguments]
 
     def connect(self, endpoint: Endpoint) -> Connection:
         return MLServerConnection(endpoint)
@@ -91,10 +88,10 @@ def _read_note(note: Path) -> Activity:
     return Activity(copy_named(running), frozenset(filter(None, map(copy_named, busy.split()))))
 
 
-def become_mlserver(work_dir: Path, endpoint: Endpoint) -> NoReturn:
+def become_mlserver(work_dir: Path, endpoint: Endpoint, python: Path) -> NoReturn:
     """Replaces this process with the server that an agent would start, for an agent to attach to."""
     ports.require_free(endpoint.host, endpoint.http_port)
     ports.require_free(endpoint.host, endpoint.grpc_port)
-    command = MLServerDriver(models_folder(work_dir)).command(endpoint)
+    command = MLServerDriver(models_folder(work_dir), setup=Setup(python)).command(endpoint)
     os.chdir(work_dir)
     os.execve(command[0], tuple(command), environment_without_credentials())

@@ -15,7 +15,6 @@ import platformdirs
 import structlog
 
 from roost_agent.artifacts.uris import redact
-from roost_agent.backends.mlserver.libraries import KINDS
 from roost_common.errors import RoostError
 from roost_common.processes import ProcessGroup
 
@@ -23,7 +22,7 @@ log = structlog.get_logger()
 
 _HERE = Path(__file__).parent
 _PINS = _HERE / "requirements.txt"
-_MLSERVER = "1.7.1"
+_RUNTIMES = _HERE / "runtimes.txt"
 _INCLUDE = re.compile(rb"^(?:-[rc]|--requirement|--constraint)[ =]+(\S+)", re.MULTILINE)
 _DEEPEST_INCLUDE = 4
 _NEWEST_PYTHON = (3, 12)  # That MLServer 1.7.1 supports.
@@ -38,7 +37,8 @@ def mlserver_python(version: str | None = None, requirements: Path | None = None
     own_version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
     base = version or (sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else own_version)
     base = str(Path(base).absolute()) if "/" in base else base
-    wishes = [_PINS.read_bytes(), base.encode() if version else b"", *(_texts(requirements) if requirements else ())]
+    wishes = [_PINS.read_bytes(), _RUNTIMES.read_bytes(), base.encode() if version else b""]
+    wishes += _texts(requirements) if requirements else ()
     digest = hashlib.sha256(b"".join(wishes) + b"\0" * bool(requirements)).hexdigest()[:12]
     folder = platformdirs.user_cache_path("roost") / f"mlserver-{'custom' if version else f'py{own_version}'}-{digest}"
     python, finished = folder / "bin/python", folder / "finished"
@@ -74,8 +74,7 @@ def _install(folder: Path, python: str, requirements: Path | None, *, is_pinned:
     try:
         _uv("venv", "--clear", "--no-project", f"--python={python}", folder)
         pins = _PINS if is_pinned else _resolve(folder, requirements)
-        runtimes = [f"mlserver-{kind}=={_MLSERVER}" for kind in KINDS]  # Each is used only if its library is there.
-        _uv("pip", "install", "--no-deps", "--python", folder, "--requirements", pins, *runtimes, beside=requirements)
+        _uv("pip", "install", "--no-deps", "--python", folder, "-r", pins, "-r", _RUNTIMES, beside=requirements)
     except RoostError:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -5,9 +5,10 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from roost_agent.artifacts.inventory import ARTIFACT
+from roost_agent.backends.mlserver.kinds import KINDS
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_proto import scheduler_pb2
@@ -17,18 +18,6 @@ _HIDDEN_SETTINGS = ".model-settings.json"
 _SETTINGS_BYTES = 2**20
 
 
-class _Kind(NamedTuple):
-    implementation: str
-    suffixes: tuple[str, ...]
-
-
-_KINDS = {
-    "sklearn": _Kind("mlserver_sklearn.SKLearnModel", (".joblib", ".pkl", ".pickle")),
-    "xgboost": _Kind("mlserver_xgboost.XGBoostModel", (".bst", ".json", ".ubj")),
-    "lightgbm": _Kind("mlserver_lightgbm.LightGBMModel", (".bst", ".txt")),
-}
-
-
 def write(assignment: Assignment, folder: Path) -> None:
     spec = assignment.model.modelSpec
     content = content_folder(folder / ARTIFACT, spec)
@@ -36,8 +25,8 @@ def write(assignment: Assignment, folder: Path) -> None:
     parameters = settings["parameters"]
     implementation = settings.get("implementation") or _implementation(content, spec)
     if not parameters.get("uri"):
-        kind = next((kind for kind in _KINDS.values() if kind.implementation == implementation), None)
-        parameters["uri"] = _model_file(content, kind.suffixes).name if kind else "."
+        suffixes = next((kind.suffixes for kind in KINDS.values() if kind.implementation == implementation), ())
+        parameters["uri"] = _model_path(content, suffixes) if suffixes else "."
     parameters.pop("version", None)  # The version is in the name.
     parameters["extra"] |= {parameter.name: parameter.value for parameter in spec.parameters}
     parameters["roost"] = {"implementation": implementation, "folder": os.path.relpath(content, folder)}
@@ -47,7 +36,7 @@ def write(assignment: Assignment, folder: Path) -> None:
 
 def is_of_a_known_kind(folder: Path) -> bool:
     implementation = json.loads((folder / _HIDDEN_SETTINGS).read_bytes())["parameters"]["roost"]["implementation"]
-    return any(kind.implementation == implementation for kind in _KINDS.values())
+    return any(kind.implementation == implementation for kind in KINDS.values())
 
 
 @contextlib.contextmanager
@@ -100,15 +89,21 @@ def _object(value: object, name: str) -> dict[str, Any]:
 
 
 def _implementation(content: Path, spec: scheduler_pb2.ModelSpec) -> str:
-    for requirement in spec.requirements:
-        if kind := _KINDS.get(requirement):
-            return kind.implementation
+    if kinds := [KINDS[name] for name in spec.requirements if name in KINDS]:
+        # An MLflow folder may also require the library of what it wraps.
+        return (KINDS["mlflow"] if "mlflow" in spec.requirements else kinds[0]).implementation
     if "python" in spec.requirements:
         return f"{_model_file(content, ('.py',)).stem}.*"
     raise RoostError(
         f"nothing says how to load the artifact: give it a {_SETTINGS} with an implementation, "
-        f"or require one of {', '.join(_KINDS)} or python"
+        f"or require one of {', '.join(KINDS)} or python"
     )
+
+
+def _model_path(content: Path, suffixes: tuple[str, ...]) -> str:
+    """Hugging Face repositories keep their ONNX files in onnx/."""
+    is_below = ".onnx" in suffixes and (content / "onnx").is_dir() and not any(content.glob("*.onnx"))
+    return str(_model_file(content / "onnx" if is_below else content, suffixes).relative_to(content))
 
 
 def _model_file(content: Path, suffixes: tuple[str, ...]) -> Path:

@@ -3,6 +3,9 @@
 MLServer runs this file again for each load, so the state is in the modules below it.
 """
 
+from . import habits
 from .runtime import model
 
 __all__ = ["model"]
+
+habits.curb()

@@ -14,29 +14,34 @@ class OwnModules:
 
     def __init__(self, folder: Path) -> None:
         self._folder = str(folder)
-        self._names = {name for entry in folder.iterdir() if (name := _module_name(entry))}
+        entries = list(folder.iterdir())
+        self._names = {name for entry in entries if (name := _module_name(entry))}
+        # A model may put any subfolder on the path, as MLflow does with code/.
+        self._may_have_code = bool(self._names) or any(entry.is_dir() for entry in entries)
+        self._path = [self._folder]
         self._modules: dict[str, ModuleType] = {}
         self._module_count = 0
 
     def __enter__(self) -> None:
-        if self._names:
-            sys.path.insert(0, self._folder)
+        if self._may_have_code:
+            sys.path[:0] = self._path
             sys.modules.update(self._modules)
             self._module_count = len(sys.modules)
 
     def __exit__(self, *_: object) -> None:
-        if not self._names:
+        if not self._may_have_code:
             return
         if len(sys.modules) != self._module_count:
             self._modules = {name: module for name, module in sys.modules.copy().items() if self._owns(name, module)}
         for name in self._modules:
             sys.modules.pop(name, None)
         # Models often add their own folder too, and the next model must not find anything there.
+        self._path = list(dict.fromkeys(filter(self._contains, sys.path)))
         sys.path[:] = [entry for entry in sys.path if not self._contains(entry)]
 
     def forget(self) -> None:
         """Another artifact may come to be at the same path."""
-        if self._names:
+        if self._may_have_code:
             for entry in [entry for entry in sys.path_importer_cache if self._contains(entry)]:
                 del sys.path_importer_cache[entry]
 
