@@ -1,5 +1,6 @@
 """What a worker is told, and what it is not."""
 
+from roost_agent import gpus
 from roost_agent.workers.guard.folder import Plan, WorkerFolder
 from roost_common.variables import Expansion
 from roost_proto import link_pb2
@@ -22,7 +23,7 @@ def plan_for(start: link_pb2.WorkerStart, folder: WorkerFolder, port: int, devic
         "PET_MASTER_PORT": port,
         "PET_NODE_RANK": start.rank,
         "PET_NNODES": start.world_size,
-        "CUDA_VISIBLE_DEVICES": ",".join(devices[index] for index in start.gpus),
+        **gpus.showing_only([devices[index] for index in start.gpus]),
         "ROOST_JOB": start.job,
         "ROOST_ATTEMPT": start.attempt,
         "ROOST_QUEUE_FILE": folder.queue,

@@ -16,6 +16,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from . import devices
+
 _LEAST_BYTES = 4096
 _PYTHON_BLOCK_BYTES = 64  # About the mean. Python says only how many small blocks it has handed out.
 _NOISE_BYTES = 4 * 2**20  # Resident memory moves by huge pages and by arenas.
@@ -90,7 +92,8 @@ class Meter:
 
     def release(self) -> None:
         """The model is going. What it frees must not count in favour of a load that is under way."""
-        size = self._best_guess() if self._sound else _GARBAGE_BYTES
+        # What it holds on a GPU is not measured, so there any model is worth a collection.
+        size = self._best_guess() if self._sound and not devices.in_use() else _GARBAGE_BYTES
         for meter in Meter._running:
             meter._allocated += self._allocated
         Meter._garbage += size
@@ -148,3 +151,4 @@ class Meter:
             Meter._garbage = 0
             gc.collect()
             _trim()
+            devices.give_back()
