@@ -9,7 +9,7 @@ from roost.labels import Selector
 from roost.logs import LogLine, followed, lines_of
 from roost.references import checked, reference
 from roost.results import Event, Explanation, JobExplanation
-from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelState, ModelStatus, ServerStatus, Status
 from roost_proto import control_pb2 as pb
 
 
@@ -67,8 +67,8 @@ class Observer:
             if seen.get(status.name) != status:
                 seen[status.name] = status
                 yield [status]
-            # Jobs come and go without end. What has ended has no labels, so this was the last word of it.
-            if (isinstance(status, JobStatus) and status.gone) or not is_selected(status):
+            # Objects come and go without end, and this was the last word of this one.
+            if _has_ended(status) or not is_selected(status):
                 del seen[status.name]
 
     def explain(self, model: str) -> Explanation:
@@ -95,6 +95,10 @@ class Observer:
         """Recent history, oldest first: of everything, of one kind, or of one object."""
         request = pb.GetEventsRequest(object=reference(Kind.parse(kind), name) if kind else None)
         return list(map(Event.of, self._connection.call(lambda stubs: stubs.control.GetEvents, request).events))
+
+
+def _has_ended(status: Status) -> bool:
+    return status.gone if isinstance(status, JobStatus) else status.state in (ModelState.TERMINATED, "Stopped")
 
 
 def _selecting(selector: str | None) -> Callable[[Status], bool]:

@@ -159,9 +159,12 @@ def test_manifests_delete_their_objects_and_never_those_of_another_namespace(clu
 def test_status_puts_what_waits_first_and_a_wide_table_says_more(cluster):
     cluster.client.wait(cluster.client.apply(owned(cluster.model("fine"), "prod", team="a")))
     cluster.client.apply(*(cluster.model(f"giant-{index}", memory="9Gi") for index in range(30)))
+    cluster.client.apply(cluster.model("odd", requirements=["tpu"]))
     lines = cluster.ok("status").splitlines()
-    assert lines[2].split()[:2] == ["model/giant-0", "ScheduleFailed"]
-    assert "31 models: 30 ScheduleFailed, 1 ModelAvailable" in lines
+    assert lines[0] == "model/giant-0 (and 29 others) is ScheduleFailed"
+    assert "need 9 GiB" in lines[1]
+    assert lines[2] == "model/odd is ScheduleFailed"
+    assert "32 models: 31 ScheduleFailed, 1 ModelAvailable" in lines
     assert len(lines) <= 24
     _, row = cluster.ok("get", "models", "-l", "team", "-o", "wide").splitlines()
     assert row.split()[-3:] == ["/models/a", "prod", "team=a"]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import TIMEOUT, ApplyTimeout, Labels, ModelName, Timeout, Wait, connected
+from roost.cli.arguments import kind_argument, name_argument
+from roost.cli.connected import TIMEOUT, ApplyTimeout, Labels, Timeout, Wait, connected
 from roost.cli.options import examples
 from roost.errors import InvalidRequest
 from roost.kinds import Kind
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _FILES = typer.Option("--filename", "-f", metavar="FILE|DIR|-", help="Manifests, in YAML or JSON. May be repeated.")
+ModelName = Annotated[str, name_argument("The model's name.", Kind.MODEL)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 
 
@@ -70,8 +72,8 @@ def apply(
 @connected
 def delete(
     client: "Client",
-    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="model, server, experiment or job.")] = None,
-    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="All of them, or none.")] = None,
+    kind: Annotated[str | None, kind_argument()] = None,
+    names: Annotated[list[str] | None, name_argument("If one is unknown, none is deleted.")] = None,
     files: Annotated[list[str] | None, _FILES] = None,
     wait: Wait = False,
     timeout: Timeout = TIMEOUT,
@@ -117,7 +119,7 @@ def scale(
 @connected
 def refresh(
     client: "Client",
-    models: Annotated[list[str], typer.Argument(metavar="MODEL", help="The models' names.")],
+    models: Annotated[list[str], name_argument("The models' names.", Kind.MODEL)],
     wait: Wait = False,
     timeout: Timeout = TIMEOUT,
 ) -> None:

@@ -15,7 +15,7 @@ from roost.cli import options, output
 from roost_common.addresses import DEFAULT_SCHEDULER
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_FLAGS = {
+CONNECTION_FLAGS = {
     "scheduler": (options.Scheduler, DEFAULT_SCHEDULER),
     "token": (options.Token, None),
     "state_dir": (options.StateDir, None),
@@ -55,8 +55,6 @@ Labels = Annotated[
         "--selector", "-l", metavar="SELECTOR", help="Labels that an object must have: team=fraud,tier!=test."
     ),
 ]
-KindName = Annotated[str, typer.Argument(metavar="KIND", help="model, server, experiment or job.")]
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 
 
 def connected(command: Callable[..., None]) -> Callable[..., None]:
@@ -67,7 +65,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
         _collect_seldom()
         from roost.client import Client
 
-        flags = {name: arguments.pop(name) for name in _FLAGS}
+        flags = {name: arguments.pop(name) for name in CONNECTION_FLAGS}
         with Client(**flags, gateway=arguments.get("gateway"), on_outage=_tell_of_outage) as client:
             command(client, **arguments)
 
@@ -82,7 +80,7 @@ def with_connection(command: Callable[..., None]) -> Callable[..., None]:
         _collect_seldom()
         from roost.connection import Connection, tls_settings
 
-        scheduler, token, state_dir, *files = map(arguments.pop, _FLAGS)
+        scheduler, token, state_dir, *files = map(arguments.pop, CONNECTION_FLAGS)
         with closing(Connection(scheduler, token, state_dir, tls_settings(*files))) as connection:
             command(connection, **arguments)
 
@@ -104,7 +102,7 @@ def _taking_flags(run: Callable[..., None], command: Callable[..., None]) -> Cal
         *list(inspect.signature(command).parameters.values())[1:],
         *(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-            for name, (annotation, default) in _FLAGS.items()
+            for name, (annotation, default) in CONNECTION_FLAGS.items()
         ),
     ]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
+from roost.cli.arguments import name_argument
 from roost.cli.connected import TIMEOUT, Timeout, connected
 from roost.cli.options import examples
 from roost.errors import InvalidRequest
+from roost.kinds import Kind
 from roost_common.addresses import DEFAULT_GATEWAY
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ commands = typer.Typer()
 @connected
 def infer(
     client: "Client",
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model, or NAME.experiment.")],
+    model: Annotated[str, name_argument("A model, or NAME.experiment.", Kind.MODEL)],
     request: Annotated[
         str,
         typer.Argument(

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
+from roost.cli.arguments import name_argument
 from roost.cli.connected import connected
 from roost.cli.options import examples
+from roost.kinds import Kind
 
 if TYPE_CHECKING:
     from roost.client import Client
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+JobName = Annotated[str, name_argument("The job's name.", Kind.JOB)]
 
 
 @commands.command(epilog=examples("roost suspend train"))

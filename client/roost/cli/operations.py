@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
+from roost.cli.arguments import target_argument
 from roost.cli.connected import TIMEOUT, Timeout, connected
 from roost.cli.options import examples
 from roost_common.words import size
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Target = Annotated[str, typer.Argument(metavar="SERVER[/N]", help="A whole server, or one of its replicas.")]
+Target = Annotated[str, target_argument()]
 
 
 @commands.command(epilog=examples("roost cordon pool/0"))

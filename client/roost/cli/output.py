@@ -1,6 +1,8 @@
 """What the commands print. Text from a manifest or from the cluster can neither move the cursor nor add a line."""
 
+import functools
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -9,6 +11,7 @@ import typer
 
 from roost_common.errors import RoostError
 
+_GAP = "   "
 _COLOURS = {
     **dict.fromkeys(["ModelAvailable", "Available", "Ready", "Active", "Running", "Succeeded", "yes"], "green"),
     **dict.fromkeys(
@@ -42,17 +45,19 @@ def complain(level: str, message: str) -> None:
     typer.echo(f"{level}: {plain(message)}", err=True)
 
 
-def show_json(value: object, indent: int | None = 2) -> None:
+def show_json(value: object, *, indented: bool) -> None:
     import json
 
-    _write([json.dumps(value, indent=indent)])
+    import msgspec
+
+    text = json.dumps(value)  # It escapes all but printable ASCII, but would indent several times more slowly.
+    _write([msgspec.json.format(text) if indented else text])
 
 
 def show_yaml(value: object, *, separated: bool = False) -> None:
-    import yaml
+    from roost.cli import yaml_text
 
-    text = yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False, explicit_start=separated, width=-1)
-    _write([text.removesuffix("\n")])
+    _write([yaml_text.dump(value, separated=separated).removesuffix("\n")])
 
 
 def _write(lines: Iterable[str]) -> None:
@@ -67,32 +72,67 @@ def _write(lines: Iterable[str]) -> None:
         raise RoostError(f"cannot write the output: {error.strerror}") from None
 
 
-class Table:
-    """Aligned columns that never cut a cell. Rows may come in several lots; the columns only widen."""
+def _coloured(state: str) -> str:
+    if state in _COLOURS and _wants_colour():
+        return typer.style(state, fg=_COLOURS[state])
+    return state
 
-    def __init__(self, *headings: str, optional: Collection[str] = ()) -> None:
-        """An optional column is left out if the first lot has only `-` in it."""
-        self._hidden = {index for index, each in enumerate(headings) if each in optional}
-        self._unprinted = [list(headings)]
-        self._widths = [0] * len(headings)
-        self._is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        self._state_columns = {index for index, each in enumerate(headings) if each in ("STATE", "FITS", "TYPE")}
+
+@functools.cache
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def screen_width() -> int:
+    """A file or a pipe has no edge."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def cut(text: str, width: int) -> str:
+    if _width(text) <= width:
+        return text
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"
+
+
+class Table:
+    """Aligned columns. Rows may come in several lots; the columns only widen."""
+
+    def __init__(self, *headings: str, optional: Collection[str] = (), room: int = sys.maxsize) -> None:
+        """An optional column is left out if the first lot has only `-` in it. No cell is cut unless `room` is given."""
+        self._headings, self._optional, self._room = headings, optional, room
+        self._widths: dict[int, int] = {}  # Of the columns that are shown.
 
     def show(self, rows: Iterable[Sequence[object]]) -> None:
-        lines, self._unprinted = self._unprinted + [[plain(str(cell)) for cell in row] for row in rows], []
-        if not any(self._widths):
-            self._hidden = {index for index in self._hidden if all(line[index] == "-" for line in lines[1:])}
-        self._widths = [max([width, *(len(line[index]) for line in lines)]) for index, width in enumerate(self._widths)]
-        _write(
-            "   ".join(self._cell(*each) for each in enumerate(line) if each[0] not in self._hidden).rstrip()
-            for line in lines
-        )
+        lines: list[Sequence[str]] = [[plain(str(cell)) for cell in row] for row in rows]
+        if not self._widths:
+            for column, heading in enumerate(self._headings):
+                if heading not in self._optional or any(line[column] != "-" for line in lines):
+                    self._widths[column] = 0
+            lines.insert(0, self._headings)
+        columns, room = [], self._room
+        for column, width in self._widths.items():
+            cells = [line[column] for line in lines]
+            self._widths[column] = width = max([width, *map(_width, cells)])
+            if width <= room:
+                columns.append(self._aligned(column, cells, width))
+            elif room > 0:
+                columns.append([cut(cell, room) for cell in cells])
+            room -= width + len(_GAP)
+        _write(_GAP.join(cells).rstrip() for cells in zip(*columns, strict=True))
 
-    def _cell(self, column: int, text: str) -> str:
-        padding = " " * (self._widths[column] - len(text))
-        if self._is_coloured and column in self._state_columns and text in _COLOURS:
-            text = typer.style(text, fg=_COLOURS[text])
-        return text + padding
+    def _aligned(self, column: int, cells: list[str], width: int) -> list[str]:
+        style = _coloured if self._headings[column] in ("STATE", "FITS", "TYPE") else str
+        return [style(cell) + " " * (width - _width(cell)) for cell in cells]
 
 
 def section(title: str, table: Table, rows: Iterable[Sequence[object]]) -> None:

@@ -1,16 +1,17 @@
 """What `roost status` prints. However large the cluster, it fits one screen."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from roost.cli import tables
-from roost.cli.output import Table, say
+from roost.cli.output import Table, cut, plain, say, screen_width
 from roost.client import Client
 from roost.kinds import Kind
+from roost.references import first_of
 from roost.statuses import ModelStatus, Status
 from roost_common.words import count
 
-_ROWS = 10
+_TROUBLES, _SERVERS = 4, 6  # As many as fit in 24 lines, with a prompt.
 # The states that need a look, the most urgent first.
 _UNSETTLED = (
     *("ModelFailed", "ScheduleFailed", "NoReplicas", "Degraded", "Pending", "Restarting", "Waiting"),
@@ -19,19 +20,33 @@ _UNSETTLED = (
 
 
 def show(client: Client) -> None:
-    everything = {kind: client.get(kind) for kind in Kind}
-    unsettled = sorted((each for statuses in everything.values() for each in statuses if _waits(each)), key=_urgency)
-    if unsettled:
-        say("Waiting or failed")
-        Table("OBJECT", "STATE", "REASON").show((each.label, each.state, each.reason) for each in unsettled[:_ROWS])
-        _more(unsettled, "`roost get KIND` lists them all")
-    else:
-        say("Nothing is waiting.")
+    everything, width = {kind: client.get(kind) for kind in Kind}, screen_width()
+
+    def say_within(lines: Iterable[str]) -> None:
+        say(*(cut(plain(line), width) for line in lines))
+
+    say_within(_troubles(each for statuses in everything.values() for each in statuses if _waits(each)))
     if servers := everything[Kind.SERVER]:
-        say("", "Servers")
-        Table(*tables.headings(Kind.SERVER), optional=tables.RESOURCES).show(map(tables.row, servers[:_ROWS]))
-        _more(servers, "`roost get servers` lists them all")
-    say("", *(_tally(kind, statuses) for kind, statuses in everything.items()))
+        say("")
+        headings = "SERVER", *tables.headings(Kind.SERVER)[1:]
+        Table(*headings, optional=tables.RESOURCES, room=width).show(map(tables.row, servers[:_SERVERS]))
+        say_within(_more(len(servers[_SERVERS:]), "servers"))
+    say_within(["", *(_tally(kind, statuses) for kind, statuses in everything.items())])
+
+
+def _troubles(unsettled: Iterable[Status]) -> Iterator[str]:
+    """Those with the same reason take one place, so a thousand of them cannot hide another."""
+    alike = defaultdict[tuple[Kind, str], list[Status]](list)
+    for each in unsettled:
+        alike[each.kind, each.summary].append(each)
+    groups = sorted(alike.values(), key=lambda group: (_urgency(group[0]), -len(group)))
+    if not groups:
+        yield "Nothing is waiting."
+    for group in groups[:_TROUBLES]:
+        yield f"{first_of(group)} is {group[0].state}"
+        if group[0].reason:
+            yield f"  {plain(group[0].reason)}"
+    yield from _more(sum(map(len, groups[_TROUBLES:])), "KIND")
 
 
 def _waits(status: Status) -> bool:
@@ -46,9 +61,8 @@ def _urgency(status: Status) -> int:
     return _UNSETTLED.index(status.state) if status.state in _UNSETTLED else _UNSETTLED.index("ModelProgressing")
 
 
-def _more(statuses: Sequence[Status], advice: str) -> None:
-    if len(statuses) > _ROWS:
-        say(f"and {len(statuses) - _ROWS} more: {advice}")
+def _more(number: int, kind: str) -> list[str]:
+    return [f"and {number} more: `roost get {kind}` lists them all"] if number else []
 
 
 def _tally(kind: Kind, statuses: Sequence[Status]) -> str:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.connected import KindName, Labels, connected
+from roost.cli.arguments import kind_argument, name_argument
+from roost.cli.connected import Labels, connected
 from roost.cli.options import examples
 from roost.errors import InvalidRequest, Unavailable
 from roost.kinds import Kind
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-OptionalName = Annotated[str | None, typer.Argument(metavar="NAME", help="One object. By default, all of the kind.")]
+OptionalName = Annotated[str | None, name_argument("One object. By default, all of the kind.")]
+KindName = Annotated[str, kind_argument()]
+Name = Annotated[str, name_argument("The object's name.")]
 
 
 class Format(StrEnum):
@@ -52,7 +55,7 @@ def get(
     """Show models, servers, experiments or jobs."""
     from roost.cli import tables
 
-    if name and selector is not None:
+    if name is not None and selector is not None:
         raise InvalidRequest("give a name or a selector, not both")
     is_wide = form is Format.WIDE
     table = output.Table(*tables.headings(Kind.parse(kind), wide=is_wide), optional=() if watch else tables.OPTIONAL)
@@ -64,16 +67,14 @@ def get(
         manifests = [each.manifest() for each in statuses]
         for document in manifests if name or watch else [{"items": manifests}]:
             if form is Format.JSON:
-                output.show_json(document, indent=None if watch else 2)
+                output.show_json(document, indented=not watch)
             else:
                 output.show_yaml(document, separated=watch)
 
 
 @commands.command(epilog=examples("roost explain model iris", "roost explain server pool"))
 @connected
-def explain(
-    client: "Client", kind: KindName, name: Annotated[str, typer.Argument(metavar="NAME", help="The object's name.")]
-) -> None:
+def explain(client: "Client", kind: KindName, name: Name) -> None:
     """Say why an object is as it is. For a model or a job: each server, and why it does or does not fit."""
     from roost.cli import explanations
 
@@ -84,7 +85,7 @@ def explain(
 @connected
 def events(
     client: "Client",
-    kind: Annotated[str | None, typer.Argument(metavar="KIND", help="model, server, experiment or job.")] = None,
+    kind: Annotated[str | None, kind_argument()] = None,
     name: OptionalName = None,
 ) -> None:
     """Show recent history, oldest first."""
@@ -102,8 +103,8 @@ def events(
 @connected
 def logs(
     client: "Client",
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="model, server or job.")],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The object's name.")],
+    kind: Annotated[str, kind_argument([Kind.MODEL, Kind.SERVER, Kind.JOB])],
+    name: Name,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing, until a job or model ends.")] = False,
 ) -> None:
     """Print what a model, a server's replicas or a job's workers wrote."""

@@ -107,10 +107,10 @@ def _contents(source: ManifestSource) -> Iterator[tuple[str, Path, bytes]]:
     """The name, the folder and the bytes of each file in `source`."""
     try:
         if isinstance(source, str | os.PathLike):
-            for path in _files(Path(source)):
+            folder, files = _folder_and_files(Path(source))
+            for path in files:
                 with path.open("rb") as stream:
-                    # A pipe such as /dev/stdin has nothing beside it.
-                    yield str(path), path.parent.resolve() if path.is_file() else Path.cwd(), _bounded(stream)
+                    yield str(path), folder, _bounded(stream)
         elif isinstance(source, Mapping):
             yield "<dict>", Path.cwd(), _bounded(io.StringIO(json.dumps(source, default=str)))
         else:
@@ -119,14 +119,14 @@ def _contents(source: ManifestSource) -> Iterator[tuple[str, Path, bytes]]:
         raise ManifestError(f"cannot read {error.filename or source}: {error.strerror}") from None
 
 
-def _files(path: Path) -> list[Path]:
+def _folder_and_files(path: Path) -> tuple[Path, list[Path]]:
     if not path.is_dir():
-        return [path]
+        return path.parent.resolve() if path.is_file() else Path.cwd(), [path]  # A pipe has nothing beside it.
     # Not the folders within: they hold the artifacts, whose JSON files are no manifests.
     named = (file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES and not file.name.startswith("."))
-    if not (files := sorted(file for file in named if not file.is_dir())):
+    if not (files := sorted((file for file in named if not file.is_dir()), key=str)):
         raise ManifestError(f"{path}: holds no .yaml, .yml or .json file")
-    return files
+    return path.resolve(), files
 
 
 def _bounded(stream: IO[bytes] | IO[str]) -> bytes:

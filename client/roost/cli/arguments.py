@@ -1,0 +1,62 @@
+"""Arguments that name objects, and what a shell offers for each."""
+
+import signal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import typer
+
+from roost.cli.connected import CONNECTION_FLAGS
+from roost.errors import TimedOut
+from roost.kinds import Kind
+from roost_common.errors import RoostError
+
+if TYPE_CHECKING:
+    from roost.statuses import Status
+
+_PATIENCE_SECONDS = 3
+
+
+def kind_argument(kinds: Iterable[Kind] = Kind) -> Any:
+    *others, last = offered = list(map(str, kinds))
+    return typer.Argument(metavar="KIND", help=f"{', '.join(others)} or {last}.", autocompletion=lambda: offered)
+
+
+def name_argument(summary: str, kind: Kind | None = None) -> Any:
+    """With no kind, it is of the one that the argument `kind` names."""
+
+    def offer(context: typer.Context) -> list[str]:
+        return [each.name for each in _statuses(context, kind or context.params["kind"] or "")]
+
+    return typer.Argument(metavar=kind.name if kind else "NAME", help=summary, autocompletion=offer)
+
+
+def target_argument() -> Any:
+    summary = "A whole server, or one of its replicas."
+    return typer.Argument(metavar="SERVER[/N]", help=summary, autocompletion=_servers_and_replicas)
+
+
+def _servers_and_replicas(context: typer.Context) -> list[str]:
+    from roost.statuses import ServerStatus
+
+    servers = [each for each in _statuses(context, Kind.SERVER) if isinstance(each, ServerStatus)]
+    return [name for each in servers for name in (each.name, *(f"{each.name}/{one.index}" for one in each.replicas))]
+
+
+def _statuses(context: typer.Context, kind: str) -> "list[Status]":
+    """Nothing, on any error: a message would land in the middle of what is being typed."""
+    from roost.client import Client
+
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(_PATIENCE_SECONDS)
+    try:
+        with Client(**{flag: context.params[flag] for flag in CONNECTION_FLAGS}) as client:
+            return client.get(kind)
+    except RoostError:
+        return []
+    finally:
+        signal.alarm(0)
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise TimedOut("the scheduler did not answer in time")
