@@ -95,6 +95,20 @@ def test_an_idle_model_sleeps_and_any_number_of_requests_wake_it_once_where_it_i
     assert (home.loads("iris"), other.loads("iris")) == (2, 0)
 
 
+def test_a_model_that_loads_for_longer_than_it_may_idle_still_wakes(cluster):
+    replica = cluster.connect()
+    cluster.apply(model("iris", autoscaling=SCALING))
+    cluster.traffic(102)
+    replica.holds = {"load"}
+    cluster.send(Wake("iris"))
+    cluster.traffic(250)
+    replica.release()
+    cluster.traffic(98)
+    assert (cluster.status("iris").state, replica.loads("iris")) == (ModelState.AVAILABLE, 2)
+    cluster.traffic(4)
+    assert cluster.status("iris").state is ModelState.SCALED_DOWN
+
+
 def test_the_least_recently_used_sleeper_makes_room_and_no_other_model_does(cluster):
     replica = cluster.connect()
     cluster.apply(model("fixed", memory=40 * MIB))

@@ -2,7 +2,7 @@
 
 from roost_common import limits
 from roost_scheduler.core.definitions import Autoscaling, Deployment, Kind
-from roost_scheduler.core.models.objects import Model, Version
+from roost_scheduler.core.models.objects import WANTED, Model, Version
 from roost_scheduler.core.planner import CALM_SECONDS, DEFAULT_TARGET, Planner, Policy
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import load
@@ -65,7 +65,7 @@ def _review(state: State, model: Model, planner: Planner) -> None:
         state.unwatched[model.name] = None
         return
     version, idle_seconds = model.serving, _idle_seconds(model)
-    if _may_sleep(model) and state.now >= max(version.used_at, watched_since) + idle_seconds:
+    if _may_sleep(model) and state.now >= max(_idle_since(state, version), watched_since) + idle_seconds:
         set_count(state, model, 0, "Asleep", f"no request for {idle_seconds:g} s")
     elif decision := planner.review(state.now, watched_since, version.count, _policy(model)):
         set_count(state, model, decision.to, "ScaledIn", decision.why)
@@ -78,7 +78,7 @@ def _plan_review(state: State, model: Model, planner: Planner) -> None:
     if version.count > max(policy.least, 1):
         when = state.now + policy.calm / REVIEWS_PER_CALM
     elif _may_sleep(model):
-        when = max(version.used_at, load.watched_since(state) or 0) + _idle_seconds(model)
+        when = max(_idle_since(state, version), load.watched_since(state) or 0) + _idle_seconds(model)
     else:
         return
     state.timers.set(planner, max(when, state.now + SOONEST_REVIEW), lambda state, _: _review(state, model, planner))
@@ -104,6 +104,14 @@ def set_count(state: State, model: Model, count: int, reason: str, why: str) -> 
 
 def _may_sleep(model: Model) -> bool:
     return model.live is not None and model.live.pageable and model.live.count > 0
+
+
+def _idle_since(state: State, version: Version) -> float:
+    """Only time in which it could answer counts, or a model that is slow to load would never finish waking."""
+    if version.loaded:
+        return max(version.used_at, min(copy.since for copy in version.loaded))
+    is_on_its_way = any(copy.phase in WANTED and not copy.failures for copy in version.copies)
+    return state.now if is_on_its_way else version.used_at
 
 
 def _mark_used(state: State, model: Model) -> None:
