@@ -1,7 +1,7 @@
 """roost.v1.Control: what Roost adds to the model API."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from itertools import starmap
 
@@ -25,7 +25,7 @@ from roost_scheduler.api.batches import Item
 from roost_scheduler.core import events
 from roost_scheduler.core.definitions import Admission, Definition, Kind
 from roost_scheduler.core.models.catalog import last_version
-from roost_scheduler.core.outcome import Applied, Invalid, Note, Rejected
+from roost_scheduler.core.outcome import Applied, Change, Invalid, Note, Rejected
 from roost_scheduler.core.rehearsal import rehearse
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import Engine
@@ -36,8 +36,11 @@ from roost_scheduler.store.database import StoreError
 
 DRAIN_REPORT_SECONDS = 0.1
 CHUNK_BYTES = 2**20
+OBJECTS_PER_TURN = 400  # Of the event loop.
 
-_KINDS = {pb.Kind.Value(kind.name): kind for kind in Kind}
+_WIRE_KINDS = {kind: pb.Kind.Value(kind.name) for kind in Kind}
+_KINDS = {number: kind for kind, number in _WIRE_KINDS.items()}
+_CHANGES = {change: pb.Applied.Change.Value(change.name) for change in Change}
 
 
 class ControlService:
@@ -47,7 +50,7 @@ class ControlService:
     async def Apply(self, request: pb.ApplyRequest) -> pb.ApplyResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
         try:
-            event = events.Apply(tuple(_definitions(request)), request.rerun)
+            event = events.Apply(await _definitions(request), request.rerun)
             if request.dry_run:
                 return _dry_run(self._engine.state, event)
             uploads.of(self._engine).require(event.definitions)
@@ -56,7 +59,7 @@ class ControlService:
             if rejection.position is not None:
                 rejection.args = (f"objects[{rejection.position}]: {rejection}",)
             raise
-        return pb.ApplyResponse(results=map(_applied, results))
+        return _apply_response(results)
 
     async def Delete(self, request: pb.DeleteRequest) -> pb.DeleteResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
@@ -161,23 +164,30 @@ class ControlService:
         await self._engine.submit(events.Admit(validation.name("server", selector.server), ordinal, admission))
 
 
-def _definitions(request: pb.ApplyRequest) -> Iterator[Definition]:
-    for index, each in enumerate(request.objects):
+async def _definitions(request: pb.ApplyRequest) -> tuple[Definition, ...]:
+    definitions = []
+    for position, each in enumerate(request.objects):
         try:
-            match each.WhichOneof("definition"):
-                case "model":
-                    yield models.checked_definition(each.model)
-                case "server":
-                    yield servers.to_definition(each.server)
-                case "experiment":
-                    yield experiments.to_definition(each.experiment)
-                case "job":
-                    yield jobs.to_definition(each.job)
-                case _:
-                    raise Invalid("it is not a model, a server, an experiment or a job")
+            definitions.append(_definition(each))
         except Rejected as rejection:
-            rejection.position = index
+            rejection.position = position
             raise
+        if len(definitions) % OBJECTS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    return tuple(definitions)
+
+
+def _definition(each: pb.Object) -> Definition:
+    match each.WhichOneof("definition"):
+        case "model":
+            return models.checked_definition(each.model)
+        case "server":
+            return servers.to_definition(each.server)
+        case "experiment":
+            return experiments.to_definition(each.experiment)
+        case "job":
+            return jobs.to_definition(each.job)
+    raise Invalid("it is not a model, a server, an experiment or a job")
 
 
 def _kind(reference: pb.Reference) -> Kind:
@@ -187,17 +197,20 @@ def _kind(reference: pb.Reference) -> Kind:
 
 
 def _applied(result: Applied) -> pb.Applied:
-    subject = pb.Reference(kind=pb.Kind.Value(result.kind.name), name=result.name)
-    return pb.Applied(
-        object=subject,
-        change=pb.Applied.Change.Value(result.change.name),
-        version=result.version,
-        kept_version=result.kept_version,
-    )
+    return _apply_response([result]).results[0]
+
+
+def _apply_response(results: list[Applied]) -> pb.ApplyResponse:
+    response = pb.ApplyResponse()
+    add = response.results.add
+    for each in results:
+        subject = add(change=_CHANGES[each.change], version=each.version, kept_version=each.kept_version).object
+        subject.kind, subject.name = _WIRE_KINDS[each.kind], each.name
+    return response
 
 
 def _event(note: Note) -> pb.Event:
-    subject = pb.Reference(kind=pb.Kind.Value(note.kind.name), name=note.name) if note.kind else None
+    subject = pb.Reference(kind=_WIRE_KINDS[note.kind], name=note.name) if note.kind else None
     event = pb.Event(object=subject, reason=note.reason, message=note.message, warning=note.warning, by=note.by)
     statuses.set_time(event.time, note.time)
     return event
@@ -205,9 +218,10 @@ def _event(note: Note) -> pb.Event:
 
 def _dry_run(state: State, event: events.Apply) -> pb.ApplyResponse:
     rehearsal = rehearse(state, event)
-    response = pb.ApplyResponse(results=map(_applied, rehearsal.results), evictions=map(_event, rehearsal.evictions))
+    response = _apply_response(rehearsal.results)
+    response.evictions.extend(map(_event, rehearsal.evictions))
     for kind, name, fits, replicas, reason in rehearsal.forecasts:
-        subject = pb.Reference(kind=pb.Kind.Value(kind.name), name=name)
+        subject = pb.Reference(kind=_WIRE_KINDS[kind], name=name)
         response.forecasts.add(object=subject, fits=fits, replicas=replicas, reason=reason)
     return response
 

@@ -60,6 +60,7 @@ class LinkService:
             room -= link_messages.add_worker_order(message, worker_order)
         while room > 0 and (order := session.next_order()):
             room -= link_messages.add_order(message, order)
+        session.send_rest()
         for number, question in session.take_questions().items():
             link_messages.add_question(message, number, question)
         return message

@@ -1,6 +1,7 @@
 """Model messages, to and from the core's definitions."""
 
 import math
+from functools import lru_cache
 
 from roost_common import limits
 from roost_proto import scheduler_pb2 as pb
@@ -13,6 +14,8 @@ UPLOAD_SCHEME = "upload://"
 _UNSET_MAXIMUM = 2**32 - 1
 # What an agent hands back was filled in by the scheduler, and may be a little larger than what the user sent.
 _ROUND_TRIP_SLACK = 1024
+# However many models there are, they are deployed in few different ways.
+_CACHED_DEPLOYMENTS = 256
 
 
 def checked_definition(model: pb.Model) -> ModelDefinition:
@@ -27,15 +30,16 @@ def checked_definition(model: pb.Model) -> ModelDefinition:
 
 def to_definition(model: pb.Model) -> ModelDefinition:
     """Takes the message apart. It checks only what no model can do without, so it suits what an agent holds."""
-    name = validation.name("meta.name", model.meta.name)
+    meta = model.meta
+    name = validation.name("meta.name", meta.name)
     validation.small_enough("the model", model, _ROUND_TRIP_SLACK)
     model.DiscardUnknownFields()
-    namespace = model.meta.kubernetesMeta.namespace
-    spec, deployment = _to_spec(model.modelSpec), _to_deployment(model.deploymentSpec)
+    namespace = meta.kubernetesMeta.namespace
+    spec, deployment = _to_spec(model.modelSpec), _to_deployment(model.deploymentSpec.SerializeToString())
     model.ClearField("modelSpec")
     model.ClearField("deploymentSpec")
-    model.meta.ClearField("name")
-    if not model.meta.ByteSize():
+    meta.ClearField("name")
+    if not meta.ByteSize():
         model.ClearField("meta")
     return ModelDefinition(name, spec, deployment, model.SerializeToString(deterministic=True), namespace)
 
@@ -44,18 +48,19 @@ def fill_model(model: pb.Model, definition: ModelDefinition) -> None:
     model.MergeFromString(definition.metadata)
     model.meta.name = definition.name
     model.modelSpec.MergeFromString(definition.spec.content)
-    _fill_deployment(model.deploymentSpec, definition.deployment)
+    model.deploymentSpec.MergeFromString(_encode_deployment(definition.deployment))
 
 
 def fill_shown_model(model: pb.Model, definition: ModelDefinition) -> None:
     """As a status shows it: without the signature of a presigned URI, or the password of an adopted one."""
     fill_model(model, definition)
-    model.modelSpec.uri = credentials.hide(model.modelSpec.uri)
+    spec = model.modelSpec
+    spec.uri = credentials.hide(spec.uri)
 
 
 def _to_spec(spec: pb.ModelSpec) -> Spec:
     """Two ways of saying the same thing must give the same bytes, or one would roll out as a new version."""
-    memory, server = validation.memory("modelSpec.memoryBytes", spec.memoryBytes), spec.server
+    uri, memory, server = spec.uri, validation.memory("modelSpec.memoryBytes", spec.memoryBytes), spec.server
     spec.ClearField("modelRuntimeInfo")
     if not memory:
         spec.ClearField("memoryBytes")
@@ -63,7 +68,7 @@ def _to_spec(spec: pb.ModelSpec) -> Spec:
         spec.ClearField("server")
     if spec.HasField("storageConfig") and not spec.storageConfig.storageSecretName:
         spec.ClearField("storageConfig")
-    requirements = validation.words("modelSpec.requirements", spec.requirements, limits.CAPABILITIES)
+    requirements = validation.words("modelSpec.requirements", spec.requirements[:], limits.CAPABILITIES)
     if spec.HasField("explainer"):
         requirements += ("alibi-explain",)
     return Spec(
@@ -74,7 +79,7 @@ def _to_spec(spec: pb.ModelSpec) -> Spec:
         validation.at_most("modelSpec.gpus", spec.gpus, limits.GPUS),
         validation.memory("modelSpec.gpuMemoryBytes", spec.gpuMemoryBytes),
         validation.labels("modelSpec.selector", spec.selector),
-        spec.uri.removeprefix(UPLOAD_SCHEME).partition("/")[0] if spec.uri.startswith(UPLOAD_SCHEME) else "",
+        uri.removeprefix(UPLOAD_SCHEME).partition("/")[0] if uri.startswith(UPLOAD_SCHEME) else "",
     )
 
 
@@ -94,7 +99,9 @@ def _check_spec(spec: pb.ModelSpec) -> None:
         )
 
 
-def _to_deployment(message: pb.DeploymentSpec) -> Deployment:
+@lru_cache(_CACHED_DEPLOYMENTS)
+def _to_deployment(encoded: bytes) -> Deployment:
+    message = pb.DeploymentSpec.FromString(encoded)
     canary = None
     if message.HasField("canary"):
         canary = Canary(tuple(message.canary.steps), message.canary.stepSeconds, message.canary.minRequests)
@@ -120,20 +127,24 @@ def _to_deployment(message: pb.DeploymentSpec) -> Deployment:
     )
 
 
-def _fill_deployment(message: pb.DeploymentSpec, deployment: Deployment) -> None:
-    message.replicas = deployment.replicas
-    message.minReplicas = deployment.min_replicas
-    message.maxReplicas = deployment.max_replicas
-    message.logPayloads = deployment.log_payloads
-    message.priority = deployment.priority
-    message.spreadBy = deployment.spread_by
-    message.strategy = pb.Recreate if deployment.recreate else pb.RollingUpdate
+@lru_cache(_CACHED_DEPLOYMENTS)
+def _encode_deployment(deployment: Deployment) -> bytes:
+    message = pb.DeploymentSpec(
+        replicas=deployment.replicas,
+        minReplicas=deployment.min_replicas,
+        maxReplicas=deployment.max_replicas,
+        logPayloads=deployment.log_payloads,
+        priority=deployment.priority,
+        spreadBy=deployment.spread_by,
+        strategy=pb.Recreate if deployment.recreate else pb.RollingUpdate,
+    )
     if scaling := deployment.autoscaling:
         message.autoscaling.CopyFrom(pb.Autoscaling(targetQueue=scaling.target_queue, idleSeconds=scaling.idle_seconds))
     if canary := deployment.canary:
         message.canary.CopyFrom(
             pb.Canary(steps=canary.steps, stepSeconds=canary.step_seconds, minRequests=canary.min_requests)
         )
+    return message.SerializeToString()
 
 
 def _check_deployment(deployment: Deployment) -> None:

@@ -110,7 +110,10 @@ class Shelf:
 
     async def tend(self) -> None:
         """Removes what is not needed, in short steps. After a first count it looks only at models that change."""
-        with self._engine.models.subscribe(dict.fromkeys([*self._state.models, *self._needs], 0)) as changes:
+        if not (self._uploads or self._debris):
+            return
+        everything = dict.fromkeys([*self._state.models, *self._needs], 0)
+        with self._engine.every_model_change.subscribe(everything) as changes:
             while self.is_current:
                 self._doubtful.update(self._past_grace())
                 if changed := changes.take_now(_MODELS_AT_ONCE):

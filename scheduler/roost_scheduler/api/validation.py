@@ -48,6 +48,8 @@ def small_enough(field: str, message: Message, slack: int = 0) -> None:
 
 
 def words(field: str, values: Collection[str], limit: int) -> tuple[str, ...]:
+    if not values:
+        return ()
     few_enough(field, values, limit)
     for value in values:
         if not _TEXT.fullmatch(value):

@@ -114,7 +114,7 @@ class Holding(NamedTuple):
     content: Content | None = None
 
 
-class Report(NamedTuple):
+class Report(Struct, frozen=True, gc=False):
     model: str
     version: int
     ticket: int | None  # Seldon's agents have none.

@@ -13,11 +13,12 @@ from roost_scheduler.core.outcome import Applied, Outcome
 from roost_scheduler.core.placement import ledger
 from roost_scheduler.core.records import FIRST_ERA, Record
 from roost_scheduler.core.servers import pools, replicas
+from roost_scheduler.core.servers.objects import Replica
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import experiments, gateways
 
 # The most timers and models that one batch deals with, so that a huge change does not keep callers waiting.
-BATCH_WORK = 250
+BATCH_WORK = 150
 
 
 class Core:
@@ -27,6 +28,11 @@ class Core:
         """`first_ticket` must be above every ticket that an earlier core gave out."""
         self.state = State(now, era, tickets=count(first_ticket))
         recovery.restore(self.state, records)
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether more has been applied than the next batch can place."""
+        return len(self.state.stale.backlog) > BATCH_WORK
 
     def handle(self, event: events.Event, now: float) -> list[Applied]:
         """Raises Rejected, and changes nothing, if the event cannot be accepted."""
@@ -43,8 +49,11 @@ class Core:
             case events.Stalled():
                 recovery.await_agents(state, set(state.fleet.replicas))
             case _ if isinstance(event, events.UserEvent):
-                with state.acting_for(event.by):
+                state.user = event.by
+                try:
                     applied = _from_user(state, event)
+                finally:
+                    state.user = ""
             case _:
                 _from_gateway(state, event)
         return applied
@@ -53,7 +62,10 @@ class Core:
         """Acts on what the events changed and on what is due. If work is left over, the deadline is now."""
         state = self.state
         state.now = now
-        while work and (state.timers.fire_next(state, now) or _fill_next_clearing(state) or _reconcile_next(state)):
+        while work and _take_next_pressing(state):
+            work -= 1
+        state.outcome.hurried.update(state.outcome.orders)
+        while work and (_take_next_pressing(state) or _take_next_waiting(state)):
             work -= 1
         runs.settle(state)
         moves.plan_round(state)
@@ -69,30 +81,41 @@ class Core:
         return outcome
 
 
-def _fill_next_clearing(state: State) -> bool:
-    """Starts what was waiting for room that has now been cleared."""
-    if not state.clearing:
+def _take_next_pressing(state: State) -> bool:
+    if state.timers.fire_next(state, state.now):
+        return True
+    if state.clearing:
+        _fill_clearing(state, state.clearing.popitem()[0])
+    elif state.stale.pressing:
+        _reconcile(state, state.stale.pressing.popitem(last=False)[0])
+    else:
         return False
-    replica, _ = state.clearing.popitem()
+    return True
+
+
+def _take_next_waiting(state: State) -> bool:
+    if state.stale.backlog:
+        _reconcile(state, state.stale.backlog.popitem(last=False)[0])
+    elif waiter := state.waiting.next_called():
+        _reconcile(state, waiter.name)
+    else:
+        return False
+    return True
+
+
+def _fill_clearing(state: State, replica: Replica) -> None:
+    """Starts what was waiting for room that has now been cleared."""
     for occupant in list(replica.promised):
         if isinstance(occupant, Seat) and occupant.worker.job:
             state.jobs.stale[occupant.worker.job] = None
         elif isinstance(occupant, Copy) and ledger.is_clear(occupant):
             copies.load(state, occupant)
             state.announce(occupant.version)
-    return True
 
 
-def _reconcile_next(state: State) -> bool:
-    if state.stale:
-        name, _ = state.stale.popitem(last=False)
-    elif waiter := state.waiting.next_called():
-        name = waiter.name
-    else:
-        return False
+def _reconcile(state: State, name: str) -> None:
     if model := state.models.get(name):
         rollout.reconcile(state, model)
-    return True
 
 
 def _from_user(state: State, event: events.UserEvent) -> list[Applied]:

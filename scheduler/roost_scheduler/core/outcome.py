@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from roost_scheduler.core.definitions import Content, Kind, ModelDefinition, WorkerGroup
 from roost_scheduler.core.jobs.objects import Job
 from roost_scheduler.core.records import Key, Record
@@ -50,7 +52,7 @@ class Applied(NamedTuple):
     kept_version: bool = False
 
 
-class Order(NamedTuple):
+class Order(Struct, frozen=True, gc=False):
     """Tells an agent to load a version, or to unload it."""
 
     load: bool
@@ -92,7 +94,7 @@ class Purge:
 WorkerOrder = Start | Stop | Purge
 
 
-class Note(NamedTuple):
+class Note(Struct, frozen=True, gc=False):
     """One line of history."""
 
     time: float
@@ -113,6 +115,7 @@ class Outcome:
     # For agents, by session
     orders: defaultdict[int, list[Order]] = field(default_factory=lambda: defaultdict(list))
     worker_orders: defaultdict[int, list[WorkerOrder]] = field(default_factory=lambda: defaultdict(list))
+    hurried: set[int] = field(default_factory=set)  # The others' orders are only for what was applied.
     displaced: list[int] = field(default_factory=list)
     drained: dict[int, bool] = field(default_factory=dict)  # True if no model was left behind.
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
 from roost_common import limits
+from roost_scheduler.core.agenda import Agenda
 from roost_scheduler.core.definitions import Kind, ReplicaId
 from roost_scheduler.core.jobs.objects import Jobs
 from roost_scheduler.core.models.objects import Absence, Copy, Model, Version
@@ -64,7 +64,7 @@ class State:
     routing: Routing = field(default_factory=Routing)
 
     # What needs attention. Dictionaries serve as sets that keep their order, so that a run can be replayed.
-    stale: OrderedDict[str, None] = field(default_factory=OrderedDict)  # Models to reconcile.
+    stale: Agenda = field(default_factory=Agenda)
     edited: dict[Model, None] = field(default_factory=dict)  # To be stored in this batch, reconciled or not.
     unwatched: dict[str, None] = field(default_factory=dict)  # Models that cannot scale in for lack of reports.
     orphaned: dict[Version, None] = field(default_factory=dict)  # Their content exists nowhere any more.
@@ -81,7 +81,7 @@ class State:
 
     def revisit(self, version: Version) -> None:
         """Has the version's model reconciled before this batch ends, or in a large one soon after."""
-        self.stale[version.definition.name] = None
+        self.stale.press(version.definition.name)
 
     def announce(self, version: Version) -> None:
         """Tells subscribers that the status of the version's model may read differently."""
@@ -91,14 +91,6 @@ class State:
     def is_held(self, version: Version) -> bool:
         """Whether its copies may be on replicas that have not yet had the time to reconnect."""
         return self.recovery is not None and (version.serial < self.recovery.first_serial or bool(version.adopted_on))
-
-    @contextmanager
-    def acting_for(self, user: str) -> Iterator[None]:
-        self.user = user
-        try:
-            yield
-        finally:
-            self.user = ""
 
     def note(self, kind: Kind | None, name: str, reason: str, message: str, *, warning: bool = False) -> None:
         note = Note(self.now, kind, name, reason, message[:NOTE_LENGTH], warning, self.user)

@@ -5,9 +5,8 @@ a handler sees committed state, with no lock and no copy.
 """
 
 import asyncio
-import itertools
+import logging
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Protocol
@@ -24,9 +23,12 @@ from roost_scheduler.core.recovery import GRACE
 from roost_scheduler.core.routes import GatewayAcked, GatewayEvent, Traffic, TrafficSeen
 from roost_scheduler.core.state import State
 from roost_scheduler.engine import callers
+from roost_scheduler.engine.bulletins import Bulletins
 from roost_scheduler.engine.errors import Unavailable
 from roost_scheduler.engine.feeds import Feed
-from roost_scheduler.engine.sessions import Session, deliver
+from roost_scheduler.engine.inbox import Inbox, Reply
+from roost_scheduler.engine.sessions import Session
+from roost_scheduler.engine.switchboard import Switchboard
 from roost_scheduler.engine.wakes import Wakes
 from roost_scheduler.routing.gateways import Gateways
 from roost_scheduler.store.database import StoreError
@@ -39,7 +41,6 @@ PULSE_SECONDS = 0.5
 # Any longer without running, and an agent's ping may have gone unanswered.
 STALL_SECONDS = transport.PING_TIMEOUT_SECONDS - PULSE_SECONDS
 
-Reply = asyncio.Future[list[Applied]]
 log = structlog.get_logger()
 
 
@@ -58,7 +59,8 @@ class Engine:
     observer: Observer | None = None
 
     def __init__(self) -> None:
-        self.models, self.jobs = Feed[int](), Feed[Job]()
+        self.models, self.jobs = Bulletins(), Feed[Job]()
+        self.every_model_change = Feed[int]()
         self.servers, self.experiments = Feed[None](), Feed[None]()
         self._wakes = Wakes(self.submit, lambda: self.state)
         self.gateways = Gateways(self._hear_gateway, self._wakes.wake)
@@ -67,9 +69,7 @@ class Engine:
         self._why_idle = "the scheduler is starting"
         self._loop = asyncio.get_running_loop()
         self._clock_offset = time.time() - time.monotonic()
-        self._inbox: deque[tuple[Event, Reply | None]] = deque()
-        self._sessions: dict[int, Session] = {}
-        self._session_numbers = itertools.count(1)
+        self._inbox, self._switchboard = Inbox(), Switchboard()
         self._next_batch: asyncio.Handle | None = None
         self._alarm: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
@@ -115,25 +115,25 @@ class Engine:
             self._enqueue(event, None)
 
     def new_session(self) -> int:
-        return next(self._session_numbers)
+        return next(self._switchboard.numbers)
 
     @asynccontextmanager
     async def session(self, hello: Hello) -> AsyncIterator[Session]:
         """The replica is connected for as long as this is held."""
         session = Session(hello.session, hello.replica)
-        self._sessions[session.number] = session
+        self._switchboard.sessions[session.number] = session
         try:
             await self.submit(hello)
             del hello  # It can be large.
             yield session
         finally:
-            del self._sessions[session.number]
+            del self._switchboard.sessions[session.number]
             session.end(Unavailable("the stream has ended"))
             self.tell(Disconnected(session.replica, session.number))
 
     def session_of(self, replica_id: ReplicaId) -> Session | None:
         replica = self.state.fleet.replicas.get(replica_id)
-        return self._sessions.get(replica.session) if replica else None
+        return self._switchboard.sessions.get(replica.session) if replica else None
 
     def stop(self) -> None:
         """Streams that end from now on are not recorded as leaving, so the next scheduler waits for them."""
@@ -156,7 +156,7 @@ class Engine:
         return time.monotonic() + self._clock_offset
 
     def _enqueue(self, event: Event, reply: Reply | None) -> None:
-        self._inbox.append((event, reply))
+        self._inbox.put(event, reply)
         self._schedule_batch()
 
     def _schedule_batch(self) -> None:
@@ -188,7 +188,7 @@ class Engine:
         committed = self._now()
         for reply, answer in answers:
             _answer(reply, answer)
-        self._carry_out(outcome)
+        self._carry_out(outcome, committed)
         self._plan_next(outcome.deadline, crowded=len(answers) > 1)
         if self.observer:
             self.observer.saw_batch(outcome, committed, committed - decided)
@@ -202,8 +202,8 @@ class Engine:
         if self.store.is_first_use and (self._table_is_in_use or time.monotonic() > self._trusted_from):
             with suppress(StoreError):
                 self.store.mark_used()
-        while self._inbox and self._now() < now + BATCH_SECONDS:
-            event, reply = self._inbox.popleft()
+        while self._now() < now + BATCH_SECONDS and (letter := self._inbox.take(applies=not self._core.has_backlog)):
+            event, reply = letter
             answers.append((reply, []))
             try:
                 self._check_store(event)
@@ -224,24 +224,25 @@ class Engine:
                 raise Unavailable(str(error)) from None
             self._store_is_suspect = False
 
-    def _carry_out(self, outcome: Outcome) -> None:
-        deliver(outcome, self._sessions)
+    def _carry_out(self, outcome: Outcome, now: float) -> None:
+        self._switchboard.deliver(outcome, now, backlog=self._core.has_backlog)
         if outcome.revision:
             self.gateways.publish(outcome.revision, outcome.routes)
         if outcome.unrouted:
             self.gateways.await_idle(outcome.unrouted)
         state = self.state
         self._wakes.models_changed(outcome.models)
-        self.models.publish(outcome.models, len(state.models))
+        self.models.tell(state, outcome.models, self._switchboard.oldest_unsent or now)
+        self.every_model_change.publish(outcome.models, len(state.models))
         self.jobs.publish(outcome.jobs, len(state.jobs.by_name))
         self.servers.publish(outcome.servers, len(state.fleet.servers))
         self.experiments.publish(outcome.experiments, len(state.experiments.by_name))
-        for note in outcome.notes:
-            _log(note)
+        _log(outcome.notes)
 
-    def _plan_next(self, deadline: float | None, *, crowded: bool) -> None:
+    def _plan_next(self, core_deadline: float | None, *, crowded: bool) -> None:
         now = self._now()
-        self._deadline = deadline
+        deadlines = (core_deadline, self.models.next_due, self._switchboard.oldest_unsent)
+        deadline = self._deadline = min((each for each in deadlines if each is not None), default=None)
         if self._inbox or (deadline is not None and deadline <= now):
             # A call takes several turns of the loop. With a batch in every turn, each would wait for that many.
             self._busy_until = now + LINGER_SECONDS
@@ -280,11 +281,10 @@ class Engine:
             self._end_term(error)
 
     def _hang_up(self, reason: str) -> None:
-        while self._inbox:
-            _answer(self._inbox.popleft()[1], Unavailable(reason))
-        for session in self._sessions.values():
-            session.end(Unavailable(reason))
-        for feed in (self.models, self.jobs, self.servers, self.experiments):
+        while letter := self._inbox.take(applies=True):
+            _answer(letter[1], Unavailable(reason))
+        self._switchboard.hang_up(reason)
+        for feed in (self.models, self.every_model_change, self.jobs, self.servers, self.experiments):
             feed.end_all(reason)
 
 
@@ -302,7 +302,10 @@ def _answer(reply: Reply | None, answer: list[Applied] | Rejected) -> None:
         reply.set_result(answer)
 
 
-def _log(note: Note) -> None:
+def _log(notes: list[Note]) -> None:
     """The routine of thousands of models would drown the rest, so it is logged at the debug level."""
-    write = log.warning if note.warning else log.debug if note.kind is Kind.MODEL else log.info
-    write(note.message, reason=note.reason, kind=note.kind, name=note.name)
+    least = log.get_effective_level()
+    for note in notes:
+        level = logging.WARNING if note.warning else logging.DEBUG if note.kind is Kind.MODEL else logging.INFO
+        if level >= least:
+            log.log(level, note.message, reason=note.reason, kind=note.kind, name=note.name)

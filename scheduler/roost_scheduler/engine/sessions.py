@@ -3,12 +3,11 @@
 import asyncio
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from roost_proto import link_pb2
 from roost_scheduler.core.definitions import ReplicaId
-from roost_scheduler.core.outcome import Order, Outcome, WorkerOrder
-from roost_scheduler.engine.errors import Displaced
+from roost_scheduler.core.outcome import Order, WorkerOrder
 
 Question = link_pb2.LogRequest | link_pb2.Inspection | link_pb2.ContentRequest
 
@@ -28,11 +27,13 @@ class Session:
         self._drain_over = asyncio.Event()
         self._end: Exception | None = None
 
-    def send(self, orders: Iterable[Order]) -> None:
+    def add_orders(self, orders: Iterable[Order]) -> None:
         for order in orders:
             key = (order.definition.name, order.version)
             self._orders[key] = order
             self._orders.move_to_end(key)
+
+    def send_orders(self) -> None:
         self._news.set()
 
     def send_worker_orders(self, orders: Iterable[WorkerOrder]) -> None:
@@ -77,12 +78,16 @@ class Session:
         self._news.set()
 
     async def news(self) -> None:
-        """Returns once there are orders or a drain has finished, and raises once the session has ended."""
-        if not (self._orders or self._worker_orders):
-            await self._news.wait()
+        """Returns once there is something to send, and raises once the session has ended."""
+        await self._news.wait()
         self._news.clear()
         if self._end:
             raise self._end
+
+    def send_rest(self) -> None:
+        """For orders that the last message had no room for."""
+        if self._orders or self._worker_orders:
+            self._news.set()
 
     def next_order(self) -> Order | None:
         return self._orders.popitem(last=False)[1] if self._orders else None
@@ -97,19 +102,3 @@ class Session:
     async def drain_outcome(self) -> bool:
         await self._drain_over.wait()
         return bool(self.drained)
-
-
-def deliver(outcome: Outcome, sessions: Mapping[int, Session]) -> None:
-    """Hands each agent its part of a batch. One whose stream has ended meanwhile will say hello again."""
-    for number, worker_orders in outcome.worker_orders.items():
-        if session := sessions.get(number):
-            session.send_worker_orders(worker_orders)
-    for number, orders in outcome.orders.items():
-        if session := sessions.get(number):
-            session.send(orders)
-    for number, emptied in outcome.drained.items():
-        if session := sessions.get(number):
-            session.finish_drain(emptied)
-    for number in outcome.displaced:
-        if session := sessions.get(number):
-            session.end(Displaced(f"another agent has connected as {session.replica}"))

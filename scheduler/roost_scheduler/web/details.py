@@ -49,7 +49,7 @@ def _shared(
     return {
         "servers": [_fit(server) for server in explanation.servers[:ROWS]],
         "retry": explanation.next_retry.seconds,
-        "events": [note._asdict() for note in islice(notes, ROWS)],
+        "events": list(islice(notes, ROWS)),
         "sizes": entry.sizes if entry else [],
         "traffic": entry.traffic.loads(state.now) if entry and entry.traffic else [],
     }

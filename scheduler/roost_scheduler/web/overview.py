@@ -59,7 +59,7 @@ def overview(census: Census, traffic: Traffic, query: Query) -> Json:
         ),
         "models": _page(models, query.models, ROWS, lambda name: _model_row(census, name)),
         "jobs": _page(jobs, query.jobs, ROWS, lambda name: _job_row(state, name)),
-        "events": [note._asdict() for note in islice(reversed(state.history), EVENTS)],
+        "events": list(islice(reversed(state.history), EVENTS)),
     }
 
 

@@ -111,7 +111,7 @@ def delete(state: State, name: str) -> None:
 
 def edited(state: State, model: Model) -> None:
     state.edited[model] = None
-    state.revisit(model.newest)
+    state.stale.queue(model.name)
 
 
 def remember(state: State, tombstone: Tombstone) -> None:

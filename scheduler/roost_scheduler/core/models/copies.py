@@ -1,5 +1,7 @@
 """The life of one copy: from the order to load it until its replica is rid of it."""
 
+from msgspec.structs import replace
+
 from roost_scheduler.core.definitions import Kind, ModelDefinition
 from roost_scheduler.core.models import caches
 from roost_scheduler.core.models.objects import (
@@ -33,7 +35,7 @@ def place(state: State, version: Version, replica: Replica, room: Room, at_least
     copy = replica.copies.get(version.key) or add(state, version, replica)
     booking = booking_in(room, version.demand, replica.profile)
     if at_least > booking.memory:
-        booking = booking._replace(memory=at_least)
+        booking = replace(booking, memory=at_least)
     ledger.book(state, copy, booking, version.standing)
     copy.sheltered, copy.successor = version.pageable, None
     if replica.room.covers(copy.booking):
@@ -61,7 +63,7 @@ def rebook(state: State, version: Version) -> None:
     version.demand = copy_demand(version.definition, version.adopted_on, version.size, version.learned)
     for copy in version.copies:
         if copy.phase is not FAILED:
-            ledger.book(state, copy, copy.booking._replace(memory=version.demand.memory), version.standing)
+            ledger.book(state, copy, replace(copy.booking, memory=version.demand.memory), version.standing)
 
 
 def stray(definition: ModelDefinition, number: int) -> Version:
@@ -166,8 +168,11 @@ def enter(state: State, copy: Copy, phase: Phase) -> None:
         del state.routing.finishing[endpoint]
     state.timers.cancel(copy)
     copy.replica.promised.pop(copy, None)
-    copy.replica.loaded += (phase is LOADED) - (copy.phase is LOADED)
+    gain = (phase is LOADED) - (copy.phase is LOADED)
     copy.phase, copy.since = phase, state.now
+    if gain:
+        copy.replica.loaded += gain
+        copy.version.loaded = tuple([each for each in copy.version.copies if each.phase is LOADED])
     state.outcome.servers[copy.replica.id.server] = None
 
 

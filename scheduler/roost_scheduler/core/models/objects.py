@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from roost_scheduler.core.definitions import Content, ModelDefinition, ReplicaId, Spec
+from roost_scheduler.core.definitions import Admission, Content, ModelDefinition, ReplicaId, Spec
 from roost_scheduler.core.placement.resources import Demand
 from roost_scheduler.core.planner import Planner
 from roost_scheduler.core.records import ModelRecord
@@ -26,6 +26,7 @@ class Phase(Enum):
 RESERVED, LOADING, LOADED, FAILED, WITHDRAWN, UNLOADING = Phase
 COMING = (RESERVED, LOADING)
 WANTED = (LOADED, LOADING, RESERVED)
+DRAINING = Admission.DRAINING
 
 
 class ModelState(StrEnum):
@@ -68,6 +69,11 @@ class Copy(Occupant):
     @property
     def is_moving(self) -> bool:
         return self.successor is not None and self.successor.phase in WANTED and not self.successor.failures
+
+    @property
+    def stays(self) -> bool:
+        """Whether nothing speaks for replacing it."""
+        return self.phase in WANTED and self.replica.admission is not DRAINING and not self.is_moving
 
     @property
     def is_going(self) -> bool:
@@ -125,6 +131,7 @@ class Version:
     learned: tuple[str, ...] = ()  # Requirements that an agent found in the artifact.
     remark: str = ""  # What a user should know about how it came to be.
     copies: list[Copy] = field(default_factory=list)
+    loaded: tuple[Copy, ...] = ()  # Those of its copies that are.
     absences: tuple[Absence, ...] = ()
     cached_on: tuple[ReplicaId, ...] = ()
     retired: bool = False  # For good: it is only waiting for its copies to go.
@@ -185,10 +192,6 @@ class Version:
     def failures(self) -> int:
         """Loads that have failed, and have not been made good."""
         return sum(copy.failures for copy in self.copies)
-
-    @property
-    def loaded(self) -> list[Copy]:
-        return [copy for copy in self.copies if copy.phase is LOADED]
 
 
 @dataclass(slots=True, eq=False)

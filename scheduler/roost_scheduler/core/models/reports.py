@@ -1,5 +1,7 @@
 """What agents say about their copies, and what follows from it."""
 
+from msgspec.structs import replace
+
 from roost_common import limits
 from roost_common.words import size
 from roost_scheduler.core.definitions import Kind, ModelDefinition, Spec
@@ -89,7 +91,7 @@ def _on_loaded(state: State, copy: Copy, report: Report) -> None:
     _measure(state, copy, report.memory)
     version.setbacks = 0
     if copy.booking.memory > version.demand.memory:  # It was holding room for the version that it replaces.
-        ledger.book(state, copy, copy.booking._replace(memory=version.demand.memory), version.standing)
+        ledger.book(state, copy, replace(copy.booking, memory=version.demand.memory), version.standing)
     if copy.sheltered:
         state.timers.set(copy, state.now + SHELTER_SECONDS, _end_shelter)
 

@@ -123,7 +123,7 @@ def _store(state: State, model: Model) -> None:
 
 
 def record_of(state: State, model: Model) -> ModelRecord:
-    versions = tuple(_version_record(state, version) for version in model.versions if not version.retired)
+    versions = tuple([_version_record(state, version) for version in model.versions if not version.retired])
     target = model.previous
     previous = VersionRecord(target.number, target.definition, 0, content=target.content) if target else None
     number = 0 if model.number == model.newest.number else model.number

@@ -46,7 +46,8 @@ def on_traffic(state: State, models: list[str]) -> None:
         elif model.serving in state.waiting:  # A sleeper may since have gone unused for long enough to make way.
             state.revisit(model.newest)
     if state.unwatched and load.watched_since(state) is not None:
-        state.stale.update(state.unwatched)
+        for name in state.unwatched:
+            state.stale.press(name)
         state.unwatched.clear()
 
 

@@ -2,6 +2,8 @@
 
 from math import inf
 
+from msgspec.structs import replace
+
 from roost_scheduler.core.displacement import displace
 from roost_scheduler.core.models import copies
 from roost_scheduler.core.models.objects import FAILED, LOADED, WANTED, Copy, Model, Version
@@ -29,6 +31,9 @@ def staff(state: State, model: Model, version: Version) -> None:
         return
 
     held = state.is_held(version)
+    if offers.is_met(version):
+        version.displaced_by, version.short = "", wanted < version.minimum and not held
+        return
     offer = _choose(state, model, version, held=held)
     _shed(state, version, offer)
     _place(state, version, offer)
@@ -45,17 +50,19 @@ def staff(state: State, model: Model, version: Version) -> None:
 def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offer:
     resting = state.now < version.retry_at
     may_be_busy = len(version.copies) != version.wanted or len(version.loaded) != version.wanted
-    is_busy = may_be_busy and load.queue_of(state, model.name) >= load.BUSY_QUEUE
+    is_busy = may_be_busy and state.routing.gateways and load.queue_of(state, model.name) >= load.BUSY_QUEUE
     leeway = Leeway(not held and not (resting and version.crashes), not resting, load.heat(state) if is_busy else None)
     candidates = offers.offers_for(state.fleet, version, leeway)
     offer = offers.best(candidates, version)
-    may_force = leeway.fresh and offer.size < version.wanted and state.now >= _may_force_at(version)
+    if (size := offer.size) >= max(version.wanted, version.minimum):
+        return offer
+    may_force = leeway.fresh and size < version.wanted and state.now >= _may_force_at(version)
     if may_force and (state.fleet.lowest_standing < _power(version) or _yielding_predecessor(model, version)):
         forced = offers.best([_with_clearings(state, model, version, each) for each in candidates], version)
-        if forced.size > offer.size and forced.size >= version.minimum:
+        if forced.size > size and forced.size >= version.minimum:
             return forced
     # Part of a minimum is of use only to a version that takes traffic. For any other it would just tie up room.
-    if offer.size < version.minimum and version is not model.live:
+    if size < version.minimum and version is not model.live:
         return offers.best([each.only_kept() for each in candidates], version)
     return offer
 
@@ -91,7 +98,7 @@ def _with_clearings(state: State, model: Model, version: Version, offer: Offer) 
         clearings.append(chosen := min(options, key=preference))
         sketch.take(chosen, version.demand)
         taken.append(chosen.replica)
-    return offer._replace(clearings=clearings)
+    return replace(offer, clearings=clearings)
 
 
 def _would_sleep(state: State, occupant: Occupant) -> bool:
@@ -116,7 +123,7 @@ def _may_force_at(version: Version) -> float:
 
 
 def _place(state: State, version: Version, offer: Offer) -> None:
-    for replica in offer.fresh + offer.retries:
+    for replica in (*offer.fresh, *offer.retries):
         copies.place(state, version, replica, replica.room)
         load.add_heat(state, version, replica)
     for clearing in offer.clearings:

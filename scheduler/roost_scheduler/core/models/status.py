@@ -1,5 +1,6 @@
 """A model's status is derived here from what is wanted and what is. It is never assigned."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from roost_common.words import count
@@ -19,6 +20,7 @@ from roost_scheduler.core.placement.verdicts import why_no_copies
 from roost_scheduler.core.state import State
 
 _NAMED_REPLICAS = 5
+_PASSING = (ModelState.PROGRESSING, ModelState.TERMINATING)
 
 
 class Status(NamedTuple):
@@ -33,7 +35,7 @@ class Status(NamedTuple):
 def status_of(state: State, model: Model, version: Version) -> Status:
     model_state = state_of(state, version)
     available = len(version.loaded)
-    shares = (target.weight for target in model.route.targets if target.version == version.number)
+    shares = [target.weight for target in model.route.targets if target.version == version.number]
     reason = reason_for(state, model, version, model_state)
     return Status(model_state, reason, available, max(0, version.wanted - available), server_of(version), sum(shares))
 
@@ -53,19 +55,26 @@ def state_of(state: State, version: Version, *, assume_routed: bool = False) -> 
     return ModelState.SCHEDULE_FAILED if version.short and version in state.waiting else ModelState.PROGRESSING
 
 
+def is_passing(state: State, model: Model) -> bool:
+    """Whether its state ends by itself, as soon as agents and gateways have done what they were told."""
+    return state_of(state, model.newest) in _PASSING
+
+
 def is_rolled_out(state: State, model: Model) -> bool:
     """Whether the newest version is all that the model is, for the gateways too."""
     newest = model.newest
     if state_of(state, newest) not in (ModelState.AVAILABLE, ModelState.SCALED_DOWN):
         return False
+    if len(model.versions) == 1:
+        return True
     routed = (copy for version in model.versions[:-1] for copy in version.copies if copy.phase in (LOADED, WITHDRAWN))
     return not any(routed) and (newest is model.live or not (model.live and model.live.wanted))
 
 
 def server_of(version: Version) -> str:
     """While a version moves between servers, the one that it serves from."""
-    best = min(version.copies, key=lambda copy: (copy.phase is not LOADED, copy.phase is not LOADING), default=None)
-    return best.replica.id.server if best else ""
+    best = version.loaded or [copy for copy in version.copies if copy.phase is LOADING] or version.copies
+    return best[0].replica.id.server if best else ""
 
 
 def reason_for(state: State, model: Model, version: Version, model_state: ModelState) -> str:
@@ -92,15 +101,11 @@ def _shortfalls(state: State, version: Version, model_state: ModelState) -> list
     reasons = []
     if 0 < loaded < version.wanted:
         reasons.append(f"{loaded} of {version.wanted} copies are loaded")
-    if loading := [copy for copy in version.copies if copy.phase is LOADING and not copy.failures]:
-        reasons.append(f"loading on {_replicas(loading)}")
-    if reserved := [copy for copy in version.copies if copy.phase is RESERVED]:
-        reasons.append(f"waiting for others to make way on {_replicas(reserved)}")
-    if failed := [copy for copy in version.copies if copy.failures]:
-        reasons.append(f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}")
+    if loaded < len(version.copies):
+        reasons += _of_unloaded_copies(version)
     if state.recovery and version in state.recovery.held and state.is_held(version):
         reasons.append(f"waiting for {count(len(state.recovery.awaited), 'replica')} to reconnect to the scheduler")
-    elif version in state.waiting and not (failed and state.now < version.retry_at):
+    elif version in state.waiting and not (version.failures and state.now < version.retry_at):
         need = version.minimum if version.short else version.wanted
         why = why_no_copies(state.fleet, version, need)
         reasons.append(f"{version.displaced_by}; {why}" if version.displaced_by else why)
@@ -108,6 +113,15 @@ def _shortfalls(state: State, version: Version, model_state: ModelState) -> list
         is_whole = loaded >= version.minimum
         reasons.append("waiting for the gateways to take up its route" if is_whole else "waiting its turn to be placed")
     return reasons
+
+
+def _of_unloaded_copies(version: Version) -> Iterator[str]:
+    if loading := [copy for copy in version.copies if copy.phase is LOADING and not copy.failures]:
+        yield f"loading on {_replicas(loading)}"
+    if reserved := [copy for copy in version.copies if copy.phase is RESERVED]:
+        yield f"waiting for others to make way on {_replicas(reserved)}"
+    if failed := [copy for copy in version.copies if copy.failures]:
+        yield f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}"
 
 
 def _unloading(version: Version) -> str:

@@ -1,5 +1,6 @@
 """The servers, their connected replicas, and the indexes that placement reads."""
 
+from bisect import bisect_left, insort
 from math import inf
 
 from roost_scheduler.core.definitions import ReplicaId
@@ -31,21 +32,21 @@ class Fleet:
 
     def add(self, replica: Replica) -> None:
         self.replicas[replica.id] = replica.server.replicas[replica.id.ordinal] = replica
-        replica.server.by_room.add(replica.room_entry)
+        insort(replica.server.by_room, replica.room_entry)
         self._suiting.clear()
         self.reasons.clear()
 
     def remove(self, replica: Replica) -> None:
         del self.replicas[replica.id], replica.server.replicas[replica.id.ordinal]
-        replica.server.by_room.remove(replica.room_entry)
+        _unlist(replica)
         self._suiting.clear()
         self.prune(replica.server)
 
     def set_room(self, replica: Replica, room: Room) -> None:
-        replica.server.by_room.remove(replica.room_entry)
+        _unlist(replica)
         replica.room = room
         self.reasons.clear()
-        replica.server.by_room.add(replica.room_entry)
+        insort(replica.server.by_room, replica.room_entry)
 
     def suiting(self, needs: Needs) -> list[Server]:
         """The servers with a replica that could take such a copy, if it had room."""
@@ -58,3 +59,8 @@ class Fleet:
                 if any(not unsuitable(needs, replica) for replica in server.replicas.values())
             ]
         return servers
+
+
+def _unlist(replica: Replica) -> None:
+    by_room = replica.server.by_room
+    del by_room[bisect_left(by_room, replica.room_entry)]

@@ -1,11 +1,11 @@
 """Works out what each server can do for a version. It changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from roost_scheduler.core.definitions import Admission
-from roost_scheduler.core.models.objects import FAILED, LOADED, WANTED, Copy, Version
+from msgspec import Struct
+
+from roost_scheduler.core.models.objects import FAILED, LOADED, Copy, Version
 from roost_scheduler.core.placement import score
 from roost_scheduler.core.placement.eviction import Clearing
 from roost_scheduler.core.placement.filters import refuse
@@ -13,25 +13,25 @@ from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.servers.objects import Replica, Server
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     server: Server | None
-    kept: list[Copy]
-    fresh: list[Replica]
-    retries: list[Replica]  # Where a load of this version has failed before.
-    clearings: list[Clearing]  # Where there will be room once others have made way.
+    kept: Sequence[Copy] = ()
+    fresh: Sequence[Replica] = ()
+    retries: Sequence[Replica] = ()  # Where a load of this version has failed before.
+    clearings: Sequence[Clearing] = ()  # Where there will be room once others have made way.
 
     @property
     def size(self) -> int:
         return len(self.kept) + len(self.fresh) + len(self.retries) + len(self.clearings)
 
     def only_kept(self) -> "Offer":
-        return Offer(self.server, self.kept, [], [], [])
+        return Offer(self.server, self.kept)
 
 
-NOTHING = Offer(None, [], [], [], [])
+NOTHING = Offer(None)
 
 
-class Leeway(NamedTuple):
+class Leeway(Struct, frozen=True):
     """What may be tried just now."""
 
     fresh: bool
@@ -39,20 +39,28 @@ class Leeway(NamedTuple):
     heat: Counter[Replica] | None = None  # Given for a busy model.
 
 
+def is_met(version: Version) -> bool:
+    """Whether it has just the copies that it wants, all sound and on one server, so that there is nothing to choose."""
+    copies = version.copies
+    if len(copies) != version.wanted:
+        return False
+    return all(copy.stays and not copy.failures and copy.replica.server is copies[0].replica.server for copy in copies)
+
+
 def offers_for(fleet: Fleet, version: Version, leeway: Leeway) -> list[Offer]:
     """Other servers are asked only if none that it is on can take all of it."""
     wanted = version.wanted
-    staying = _staying_by_server(version)
+    staying = _staying_by_server(version) if version.copies else {}
 
     def offer(server: Server) -> Offer:
         kept = staying.get(server, [])[:wanted]
         if len(kept) == wanted or not leeway.fresh:
-            return Offer(server, kept, [], [], [])
+            return Offer(server, kept)
         untried, tried = _pick(_ranked(server, version, kept, leeway.heat), version, wanted - len(kept))
-        return Offer(server, kept, untried, tried if leeway.retries else [], [])
+        return Offer(server, kept, untried, tried if leeway.retries else ())
 
     offers = [offer(server) for server in staying]
-    if not any(len(each.kept) + len(each.fresh) == wanted for each in offers):
+    if not (offers and any(len(each.kept) + len(each.fresh) == wanted for each in offers)):
         offers += [offer(server) for server in fleet.suiting(version.demand.needs) if server not in staying]
     return offers
 
@@ -71,11 +79,7 @@ def is_vacant(replica: Replica, version: Version) -> bool:
 
 def _staying_by_server(version: Version) -> dict[Server, list[Copy]]:
     """The copies that need not move, those most worth keeping first."""
-    staying = [
-        copy
-        for copy in version.copies
-        if copy.phase in WANTED and copy.replica.admission is not Admission.DRAINING and not copy.is_moving
-    ]
+    staying = [copy for copy in version.copies if copy.stays]
     if len(staying) > version.wanted:
         if label := version.demand.needs.spread_by:
             spread = score.spread_out([copy.replica for copy in staying], label)
@@ -111,14 +115,14 @@ def _pick(ranked: Iterable[Replica], version: Version, missing: int) -> tuple[li
     for replica in ranked:
         (tried if version.key in replica.copies else untried).append(replica)
         if len(untried) == missing:
-            break
+            return untried, []
     tried.sort(key=lambda replica: replica.copies[version.key].failures)
     return untried, tried[: missing - len(untried)]
 
 
 def _merit(offer: Offer, version: Version) -> tuple[object, ...]:
-    harm = tuple(-part for part in max((clearing.harm for clearing in offer.clearings), default=()))
-    failures = sum(replica.copies[version.key].failures for replica in offer.retries)
-    loaded = sum(copy.phase is LOADED for copy in offer.kept)
+    harm = tuple(-part for part in max(clearing.harm for clearing in offer.clearings)) if offer.clearings else ()
+    failures = sum(replica.copies[version.key].failures for replica in offer.retries) if offer.retries else 0
+    loaded = sum(copy.phase is LOADED for copy in offer.kept) if offer.kept else 0
     room = score.room_score(offer.fresh[0], version.demand) if offer.fresh else ()
     return offer.size, not offer.clearings, harm, -failures, loaded, len(offer.kept), room

@@ -30,14 +30,14 @@ class Demand(Struct, frozen=True, gc=False):
     gpu_memory: int = 0  # On each device. Zero takes the whole of it.
 
 
-class Booking(NamedTuple):
+class Booking(Struct, frozen=True, gc=False, order=True):
     memory: int = 0
     millicpus: int = 0
     gpus: tuple[tuple[int, int], ...] = ()  # Device, and memory on it.
 
     @property
     def devices(self) -> tuple[int, ...]:
-        return tuple(device for device, _ in self.gpus)
+        return tuple(device for device, _ in self.gpus) if self.gpus else ()
 
 
 NO_BOOKING = Booking()
@@ -61,7 +61,7 @@ class Room(NamedTuple):
         return (
             self.memory >= 0
             and (self.millicpus >= 0 or not booking.millicpus)
-            and all(self.gpus[device] >= 0 for device in booking.devices)
+            and (not booking.gpus or all(self.gpus[device] >= 0 for device in booking.devices))
         )
 
     def _shifted(self, booking: Booking, sign: int) -> "Room":
@@ -83,8 +83,9 @@ def usable_gpus(demand: Demand, room: Room, profile: Profile) -> list[int]:
 
 
 def booking_in(room: Room, demand: Demand, profile: Profile) -> Booking:
-    devices = sorted(usable_gpus(demand, room, profile)[: demand.gpus]) if demand.gpus else ()
-    return booking_on(devices, demand, profile)
+    if not demand.gpus:
+        return Booking(demand.memory, demand.millicpus)
+    return booking_on(sorted(usable_gpus(demand, room, profile)[: demand.gpus]), demand, profile)
 
 
 def booking_on(devices: Iterable[int], demand: Demand, profile: Profile) -> Booking:

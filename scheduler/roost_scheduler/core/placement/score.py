@@ -1,5 +1,6 @@
 """Orders the replicas that could take a copy, best first."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -19,9 +20,8 @@ def by_room(server: Server, demand: Demand) -> Iterator[Replica]:
             break
         unvisited -= 1
         yield replica
-    first_to_fit = server.by_room.bisect_left((demand.memory,))  # type: ignore[arg-type]
-    for _, _, replica in server.by_room.islice(first_to_fit, unvisited):
-        yield replica
+    for index in range(bisect_left(server.by_room, (demand.memory,)), unvisited):
+        yield server.by_room[index][2]
 
 
 def room_score(replica: Replica, demand: Demand) -> tuple[int, int]:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sortedcontainers import SortedList
-
 from roost_scheduler.core.definitions import Admission, Profile, ReplicaId, ServerDefinition
 from roost_scheduler.core.placement.resources import NO_BOOKING, Booking, Room
 
@@ -21,7 +19,7 @@ class Server:
     name: str
     declaration: ServerDefinition | None = None
     replicas: dict[int, Replica] = field(default_factory=dict)
-    by_room: SortedList[tuple[int, int, Replica]] = field(default_factory=SortedList, repr=False)
+    by_room: list[tuple[int, int, Replica]] = field(default_factory=list, repr=False)  # Sorted.
     cordons: dict[int | None, Admission] = field(default_factory=dict)  # None stands for every replica.
 
 

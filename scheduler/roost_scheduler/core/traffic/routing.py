@@ -2,7 +2,7 @@
 
 from roost_scheduler.core.definitions import ReplicaId, Share
 from roost_scheduler.core.models import canary, copies
-from roost_scheduler.core.models.objects import LOADED, Model, Version
+from roost_scheduler.core.models.objects import Model, Version
 from roost_scheduler.core.routes import Address, Mirror, Route, Target
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic.objects import Experiment
@@ -14,7 +14,9 @@ LLAMACPP, GGUF = "llamacpp", "gguf"
 
 def destinations(state: State, version: Version) -> dict[ReplicaId, Address]:
     """Where a version can be called: its loaded copies, and failing those the replicas that are out of touch."""
-    found = {copy.replica.id: copy.address for copy in version.copies if copy.phase is LOADED}
+    if not (version.loaded or version.absences):
+        return {}
+    found = {copy.replica.id: copy.address for copy in version.loaded}
     # After a restart every replica is out of touch, and the first one back must not get all the traffic.
     if version.absences and version.wanted and (not found or state.recovery):
         found |= {absence.replica: absence.versions[version] for absence in version.absences}
@@ -56,7 +58,7 @@ def _shares(state: State, model: Model) -> dict[Version, int]:
     if live is None:
         return {}
     if live is newest:
-        return {live: 100} if destinations(state, live) else {}
+        return {live: 100} if live.loaded or destinations(state, live) else {}
     if falls_to_newest(state, model):
         return {newest: 100}
     share = canary.percent(newest)
