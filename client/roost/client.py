@@ -104,10 +104,6 @@ class Client(Observer):
         )
         return _reported(results, applied)
 
-    def apply_manifests(self, manifests: "Manifests", *, dry_run: bool = False, rerun: bool = False) -> list[Applied]:
-        """`apply`, for what `read_manifests` returned."""
-        return self.apply(manifests, dry_run=dry_run, rerun=rerun)
-
     def plan(self, *sources: "Source", rerun: bool = False) -> Plan:
         """Where `apply` would put each model and job, and what it would evict. Changes and uploads nothing."""
         return applying.plan(self._connection, applying.read(sources), rerun=rerun)

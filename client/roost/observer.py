@@ -9,7 +9,7 @@ from roost.labels import Selector
 from roost.logs import LogLine, followed, lines_of
 from roost.references import checked, reference
 from roost.results import Event, Explanation, JobExplanation
-from roost.statuses import ExperimentStatus, JobStatus, ModelState, ModelStatus, ServerStatus, Status
+from roost.statuses import ExperimentStatus, JobStatus, ModelStatus, ServerStatus, Status
 from roost_proto import control_pb2 as pb
 
 
@@ -68,7 +68,7 @@ class Observer:
                 seen[status.name] = status
                 yield [status]
             # Objects come and go without end, and this was the last word of this one.
-            if _has_ended(status) or not is_selected(status):
+            if status.has_ended or not is_selected(status):
                 del seen[status.name]
 
     def explain(self, model: str) -> Explanation:
@@ -95,10 +95,6 @@ class Observer:
         """Recent history, oldest first: of everything, of one kind, or of one object."""
         request = pb.GetEventsRequest(object=reference(Kind.parse(kind), name) if kind else None)
         return list(map(Event.of, self._connection.call(lambda stubs: stubs.control.GetEvents, request).events))
-
-
-def _has_ended(status: Status) -> bool:
-    return status.gone if isinstance(status, JobStatus) else status.state in (ModelState.TERMINATED, "Stopped")
 
 
 def _selecting(selector: str | None) -> Callable[[Status], bool]:

@@ -70,7 +70,7 @@ def has_rolled_out(status: ModelStatus, applied: Applied) -> bool:
 
 
 def is_active(status: ExperimentStatus) -> bool:
-    if status.state == "Stopped":
+    if status.has_ended:
         raise WaitFailed(f"{status.label} was deleted before it became active")
     return status.state == "Active"
 
@@ -90,8 +90,7 @@ def until_deleted(
 
 def _is_gone(status: ModelStatus | JobStatus) -> bool:
     """One that is not deleted has been created again, so the delete is over too."""
-    has_ended = status.gone if isinstance(status, JobStatus) else status.state is ModelState.TERMINATED
-    return has_ended or not status.deleted
+    return status.has_ended or not status.deleted
 
 
 def until_drained(

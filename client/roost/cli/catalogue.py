@@ -29,7 +29,7 @@ SECTIONS = {
         "scale": Entry("changes", "Change how many copies of a model serve."),
         "refresh": Entry("changes", "Roll out new content at a model's URI."),
         "rollback": Entry("changes", "Return a model to what served before."),
-        "infer": Entry("infer", "Send a model a request or a prompt."),
+        "infer": Entry("infer", "Send a request to a model."),
         "suspend": Entry("jobs", "Stop a job's workers and release their room."),
         "resume": Entry("jobs", "Start them again."),
     },

@@ -32,6 +32,11 @@ class Status:
     def summary(self) -> str:
         return f"{self.state}: {self.reason}" if self.reason else str(self.state)
 
+    @property
+    def has_ended(self) -> bool:
+        """It has been removed, and this is the last word of it."""
+        return False
+
     def manifest(self) -> dict[str, Any]:
         """What `roost get -o json` prints, and `apply` takes back."""
         from roost.manifests.formats import to_manifest

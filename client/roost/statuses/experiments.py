@@ -18,6 +18,10 @@ class ExperimentStatus(Status):
     default: str | None
     mirror: tuple[str, int] | None  # A model, and the percentage of requests that it sees.
 
+    @property
+    def has_ended(self) -> bool:
+        return self.state == "Stopped"
+
     @classmethod
     def of(cls, message: pb.ExperimentStatusResponse) -> Self:
         experiment = message.experimentDefn

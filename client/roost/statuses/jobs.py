@@ -55,6 +55,10 @@ class JobStatus(Status):
     def has_finished(self) -> bool:
         return self.state in (JobState.SUCCEEDED, JobState.FAILED)
 
+    @property
+    def has_ended(self) -> bool:
+        return self.gone
+
     @classmethod
     def of(cls, message: pb.JobStatus) -> Self:
         definition = control_pb2.Object(job=message.job)

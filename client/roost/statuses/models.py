@@ -94,6 +94,10 @@ class ModelStatus(Status):
     def uri(self) -> str:
         return self.definition.model.modelSpec.uri
 
+    @property
+    def has_ended(self) -> bool:
+        return self.state is ModelState.TERMINATED
+
     @classmethod
     def of(cls, message: pb.ModelStatusResponse) -> Self:
         versions = tuple(map(Version.of, message.versions))
