@@ -43,7 +43,7 @@ programs: .tools/installed .tools/bin/llama-server
 	ln -sf ../llamacpp/bin/llama-server $@
 
 bench: install
-	for each in protocol scale startup gateway wake jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in protocol scale startup cli gateway wake jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: install proto-check
 	$(BIN)/ruff check .
