@@ -28,7 +28,7 @@ soak: install
 	SOAK=1 $(BIN)/pytest -s -m soak
 
 # What `make test-all` needs and pip cannot supply. It takes micromamba.
-programs: .tools/installed .tools/bin/llama-server
+programs: .tools/installed .tools/bin/llama-server .tools/bin/tritonserver
 
 .tools/installed: | install
 	test -d .tools/conda-meta || micromamba create --quiet --yes --prefix $(CURDIR)/.tools
@@ -41,6 +41,10 @@ programs: .tools/installed .tools/bin/llama-server
 .tools/bin/llama-server: | .tools/installed
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/llamacpp --channel conda-forge 'llama.cpp=9222=cpu*'
 	ln -sf ../llamacpp/bin/llama-server $@
+
+.tools/bin/tritonserver: | .tools/installed
+	examples/triton/install.sh .tools/triton
+	ln -sf ../triton/bin/tritonserver $@
 
 bench: install
 	for each in protocol scale startup cli gateway wake jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done

@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 
+import httpx
 import psutil
 
 from roost_agent.backends.interface import Endpoint
@@ -13,6 +14,8 @@ from tests.placement.rig import model
 from tests.support.language_models import tiny_gguf
 from tests.support.models import REQUEST, ROWS, python_model
 from tests.support.triton_models import triton_model
+
+_HTTP = httpx.Client(timeout=90, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 class Kind:
@@ -29,6 +32,15 @@ class Kind:
         (folder / self.main_file).write_text("this is no model")
         return definition
 
+    def ask(self, cluster, name):
+        return self.ask_at(cluster.gateway, name)
+
+    def ask_at(self, address, name):
+        """The number that the model says, or None if the answer is an error."""
+        path, body = self.request(name)
+        reply = _HTTP.post(f"http://{address}{path}", json=body)
+        return self.number_in(reply.json()) if reply.is_success else None
+
     def request(self, name):
         """A path and a body."""
         return f"/v2/models/{name}/infer", REQUEST
@@ -44,6 +56,14 @@ class Kind:
         ]
         return server
 
+    def processes_of(self, agent, copy):
+        """Those that the server has started for that copy alone."""
+        return [child for child in agent.children() if any(f"/{copy}/" in word for word in command_of(child))]
+
+    def process_of(self, agent, copy):
+        [process] = self.processes_of(agent, copy)
+        return process
+
     def start_by_hand(self, work_dir, port):
         (models := work_dir / "models").mkdir(parents=True, exist_ok=True)
         with (work_dir / "by-hand.log").open("a") as log:
@@ -53,7 +73,7 @@ class Kind:
 
 class MLServer(Kind):
     backend, requirement, program = "mlserver", "python", "start_mlserver.py"
-    main_file, complaint = "model.py", "MLServer could not load it: NameError: name 'this' is not defined"
+    main_file, complaint = "model.py", "SyntaxError: invalid syntax (model.py, line 1)"
     write = staticmethod(python_model)
 
     def command(self, models, port):
@@ -62,7 +82,7 @@ class MLServer(Kind):
 
 class Triton(Kind):
     backend, requirement, program = "triton", "triton", "tritonserver"
-    main_file, complaint = "1/model.py", "Triton could not load it: SyntaxError: invalid syntax"
+    main_file, complaint = "1/model.py", "is at UNAVAILABLE state: Internal: SyntaxError: invalid syntax"
     write = staticmethod(triton_model)
 
     def command(self, models, port):

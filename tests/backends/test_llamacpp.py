@@ -4,7 +4,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.backends.kinds import LLAMACPP, command_of
+from tests.backends.kinds import LLAMACPP
 from tests.placement.rig import model
 from tests.support.agents import gone
 from tests.support.language_models import tiny_gguf
@@ -31,11 +31,6 @@ def says(agent, copy):
     return reply.json()["choices"][0]["text"].strip() if reply.is_success else None
 
 
-def process_of(agent, copy):
-    [process] = [child for child in agent.children() if copy in command_of(child)]
-    return process
-
-
 def test_a_model_is_one_file_of_any_name_or_a_folder_of_shards(cluster, agent, tmp_path):
     tiny_gguf(tmp_path / "shards/big.gguf", word="many", tensors_per_shard=5)
     (tmp_path / "shards/README.md").write_text("Not a model.")
@@ -56,7 +51,7 @@ def test_parameters_reach_the_copys_process(cluster, agent, tmp_path):
     [vector] = post(agent, "/v1/embeddings", model="embedder_1", input="Hi").json()["data"]
 
     assert len(vector["embedding"]) == 32
-    assert "--ctx-size 512" in " ".join(process_of(agent, "embedder_1").cmdline())
+    assert "--ctx-size 512" in " ".join(LLAMACPP.process_of(agent, "embedder_1").cmdline())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +78,7 @@ def test_what_cannot_be_a_preset_fails_and_spoils_no_other_load(cluster, agent, 
 
 def test_a_copy_whose_process_dies_comes_back_and_no_other_is_touched(cluster, agent, tmp_path):
     cluster.serve(*(model(name, tiny_gguf(tmp_path / f"{name}.gguf", word=name), "gguf") for name in ("frail", "hale")))
-    frail, hale = process_of(agent, "frail_1"), process_of(agent, "hale_1")
+    frail, hale = LLAMACPP.process_of(agent, "frail_1"), LLAMACPP.process_of(agent, "hale_1")
 
     frail.kill()
 
@@ -99,7 +94,7 @@ def test_a_copy_is_booked_at_what_its_process_takes(cluster, agent, tmp_path):
     [replica] = cluster.scheduler.replicas()
 
     booked = replica.totalMemoryBytes - replica.availableMemoryBytes
-    assert booked == pytest.approx(process_of(agent, "small_1").memory_info().rss, rel=0.25)
+    assert booked == pytest.approx(LLAMACPP.process_of(agent, "small_1").memory_info().rss, rel=0.25)
 
 
 def test_every_process_listens_on_loopback_alone(cluster, agent, tmp_path):

@@ -26,6 +26,14 @@ def free_port():
     raise AssertionError
 
 
+def free_port_pair():
+    """The first of two in a row."""
+    first = free_port()
+    while (second := free_port()) != first + 1:
+        first = second
+    return first
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

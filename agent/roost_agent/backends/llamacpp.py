@@ -42,6 +42,7 @@ _PARAMETERS = {
 _DEFAULTS = {"ctx-size": "4096", "cache-ram": "0"}
 _LATER_SHARD = re.compile(r"-(?!00001)[0-9]{5}-of-[0-9]{5}\.gguf$")
 _ERROR = re.compile(r"^[0-9.]* ?E (.+)", re.MULTILINE)
+_GAVE_UP = re.compile(rb"failed to load|exiting due to")  # A process may end before its last lines are written.
 _LISTEN_SECONDS = 60  # A copy's process listens before it reads its model.
 _PROBE_SECONDS = 5
 
@@ -152,7 +153,7 @@ class _Connection(RestConnection):
                 listens_by = 0
                 continue
             router_saw_it_end = status != HTTPStatus.INTERNAL_SERVER_ERROR
-            if router_saw_it_end or time.monotonic() > listens_by or b"exiting due to" in log.read_bytes():
+            if router_saw_it_end or time.monotonic() > listens_by or _GAVE_UP.search(log.read_bytes()):
                 return False
         return True
 

@@ -24,6 +24,7 @@ _LONGEST_LEASE_SECONDS = 86_400
 
 class BackendName(StrEnum):
     MLSERVER = "mlserver"
+    TRITON = "triton"
     LLAMACPP = "llamacpp"
     NONE = "none"
 
@@ -116,7 +117,7 @@ def agent(
         raise RoostError(f"--cpus must be from 0.001 to {_MOST_CPUS}")
     if (python or requirements or inference_workers) and (attach or backend is not BackendName.MLSERVER):
         raise RoostError("--python, --requirements and --inference-workers are for an MLServer that the agent starts")
-    if program and (attach or backend is not BackendName.LLAMACPP):
+    if program and (attach or backend not in (BackendName.TRITON, BackendName.LLAMACPP)):
         raise RoostError("--program is for a Triton or a llama.cpp that the agent starts")
     gpus = _gpus(gpu or [], hidden=no_gpus, attached=bool(attach))
     servers = 0 if backend is BackendName.NONE else (1 + len(gpus)) * (1 + inference_workers)
