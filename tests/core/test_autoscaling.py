@@ -95,27 +95,16 @@ def test_an_idle_model_sleeps_and_any_number_of_requests_wake_it_once_where_it_i
     assert (home.loads("iris"), other.loads("iris")) == (2, 0)
 
 
-<<<<<<< Updated upstream
 def test_a_model_that_loads_for_longer_than_it_may_idle_still_wakes(cluster):
-=======
-def test_a_wake_that_takes_longer_than_the_idle_time_is_seen_through(cluster):
->>>>>>> Stashed changes
     replica = cluster.connect()
     cluster.apply(model("iris", autoscaling=SCALING))
     cluster.traffic(102)
     replica.holds = {"load"}
     cluster.send(Wake("iris"))
-<<<<<<< Updated upstream
     cluster.traffic(250)
     replica.release()
     cluster.traffic(98)
     assert (cluster.status("iris").state, replica.loads("iris")) == (ModelState.AVAILABLE, 2)
-=======
-    cluster.traffic(199)
-    replica.release()
-    cluster.traffic(98)
-    assert cluster.status("iris").state is ModelState.AVAILABLE
->>>>>>> Stashed changes
     cluster.traffic(4)
     assert cluster.status("iris").state is ModelState.SCALED_DOWN
 
