@@ -16,7 +16,6 @@ PING_TIMEOUT_SECONDS = 3
 
 _BOTH_ENDS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
-    ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
     ("grpc.keepalive_timeout_ms", PING_TIMEOUT_SECONDS * 1000),
     ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_SECONDS * 1000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -24,6 +23,8 @@ _BOTH_ENDS = (
 
 CHANNEL_OPTIONS = (
     *_BOTH_ENDS,
+    # A little sooner than the scheduler, which is then spared its own pings for as long as these come.
+    ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000 - 200),
     # Otherwise a new channel inherits the backoff of an old one in the same process.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
@@ -31,6 +32,7 @@ CHANNEL_OPTIONS = (
 
 SERVER_OPTIONS = (
     *_BOTH_ENDS,
+    ("grpc.keepalive_time_ms", KEEPALIVE_SECONDS * 1000),
     # Otherwise a second scheduler binds the same port in silence.
     ("grpc.so_reuseport", 0),
     ("grpc.http2.max_ping_strikes", 0),

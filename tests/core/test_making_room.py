@@ -3,7 +3,7 @@ import pytest
 from roost_scheduler.core.definitions import Autoscaling, Elastic, RestartPolicy
 from roost_scheduler.core.events import Apply, Scale, Suspend, WorkerCondition
 from roost_scheduler.core.jobs.objects import JobState
-from roost_scheduler.core.rehearsal import rehearse
+from roost_scheduler.core.rehearsal import position_of, rehearse
 from tests.core.cluster import MIB, job, model
 
 
@@ -147,5 +147,5 @@ def test_a_new_run_shows_nothing_of_the_last(cluster):
 def test_a_dry_run_gives_no_room_to_a_model_that_keeps_failing(cluster, priority):
     cluster.connect().broken = {"bad"}
     cluster.apply(model("broken", "bad", memory=60 * MIB, priority=priority))
-    [forecast] = rehearse(cluster.state, Apply((model("iris", memory=60 * MIB),))).forecasts
+    [forecast] = rehearse(position_of(cluster.state), Apply((model("iris", memory=60 * MIB),))).forecasts
     assert forecast.replicas == ["pool/0"]

@@ -7,7 +7,7 @@ import pytest
 from roost_scheduler.core.definitions import Admission
 from roost_scheduler.core.events import Admit, Apply
 from roost_scheduler.core.models.objects import ModelState
-from roost_scheduler.core.rehearsal import rehearse
+from roost_scheduler.core.rehearsal import position_of, rehearse
 from tests.core.cluster import GIB, MIB, model
 
 
@@ -147,7 +147,7 @@ def test_a_dry_run_foretells_what_then_happens_and_changes_nothing(cluster):
     cluster.apply(model("lesser", memory=60 * MIB))
     request = Apply((model("iris", memory=70 * MIB, priority=1), model("huge", memory=GIB)))
     stored = dict(cluster.store)
-    rehearsal = rehearse(cluster.state, request)
+    rehearsal = rehearse(position_of(cluster.state), request)
     cluster.settle()
     assert (cluster.store, replica.names) == (stored, ["lesser"])
     assert [(each.name, each.fits, each.replicas) for each in rehearsal.forecasts] == [

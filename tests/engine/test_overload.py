@@ -1,6 +1,7 @@
 """More is applied than the scheduler can place at once."""
 
 import asyncio
+import threading
 from contextlib import AsyncExitStack
 
 import pytest
@@ -10,8 +11,9 @@ from roost_scheduler.core.definitions import Kind, Profile, ReplicaId
 from roost_scheduler.core.events import Apply, Condition, Delete, Disconnected, Hello, Report, Reported
 from roost_scheduler.core.machine import BATCH_WORK
 from roost_scheduler.core.outcome import OverLimit
+from roost_scheduler.core.rehearsal import rehearse
 from roost_scheduler.core.routes import Address
-from roost_scheduler.engine import Engine, bulletins
+from roost_scheduler.engine import Engine, bulletins, dry_runs
 from roost_scheduler.store.sqlite import SqliteFile
 from roost_scheduler.store.store import Store
 from tests.core.cluster import GIB, model
@@ -138,3 +140,14 @@ async def test_a_load_that_lasts_is_told_of_with_no_other_event(engine, connect)
     with engine.models.subscribe({}) as news:
         await engine.submit(Apply((model("iris"),)))
         assert await news.take(1) == [("iris", 1)]
+
+
+async def test_a_dry_run_holds_up_nobody_and_is_not_disturbed(engine, connect, monkeypatch):
+    may_go_on = threading.Event()
+    monkeypatch.setattr(dry_runs, "rehearse", lambda *arguments: may_go_on.wait(60) and rehearse(*arguments))
+    await connect()
+    dry_run = asyncio.create_task(dry_runs.DryRuns(engine).rehearse(Apply((model("iris", memory=60 * GIB),))))
+    await engine.submit(Delete(()))
+    await engine.submit(Apply((model("rival", memory=60 * GIB),)))
+    may_go_on.set()
+    assert [each.fits for each in (await dry_run).forecasts] == [True]

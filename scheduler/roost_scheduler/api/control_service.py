@@ -26,9 +26,9 @@ from roost_scheduler.core import events
 from roost_scheduler.core.definitions import Admission, Definition, Kind
 from roost_scheduler.core.models.catalog import last_version
 from roost_scheduler.core.outcome import Applied, Change, Invalid, Note, Rejected
-from roost_scheduler.core.rehearsal import rehearse
-from roost_scheduler.core.state import State
+from roost_scheduler.core.rehearsal import Rehearsal
 from roost_scheduler.engine import Engine
+from roost_scheduler.engine.dry_runs import DryRuns
 from roost_scheduler.engine.errors import Unavailable
 from roost_scheduler.engine.feeds import Feed, Trace
 from roost_scheduler.store import backups
@@ -46,13 +46,14 @@ _CHANGES = {change: pb.Applied.Change.Value(change.name) for change in Change}
 class ControlService:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._dry_runs = DryRuns(engine)
 
     async def Apply(self, request: pb.ApplyRequest) -> pb.ApplyResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
         try:
             event = events.Apply(await _definitions(request), request.rerun)
             if request.dry_run:
-                return _dry_run(self._engine.state, event)
+                return _forecast_response(await self._dry_runs.rehearse(event))
             uploads.of(self._engine).require(event.definitions)
             results = await self._engine.submit(event)
         except Rejected as rejection:
@@ -216,8 +217,7 @@ def _event(note: Note) -> pb.Event:
     return event
 
 
-def _dry_run(state: State, event: events.Apply) -> pb.ApplyResponse:
-    rehearsal = rehearse(state, event)
+def _forecast_response(rehearsal: Rehearsal) -> pb.ApplyResponse:
     response = _apply_response(rehearsal.results)
     response.evictions.extend(map(_event, rehearsal.evictions))
     for kind, name, fits, replicas, reason in rehearsal.forecasts:

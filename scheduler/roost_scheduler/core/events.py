@@ -103,7 +103,7 @@ class WorkerCondition(Enum):
     LOST = auto()
 
 
-class Holding(NamedTuple):
+class Holding(Struct, frozen=True, gc=False):
     definition: ModelDefinition
     version: int
     ticket: int = 0

@@ -45,17 +45,20 @@ class Rehearsal(NamedTuple):
     evictions: list[Note]
 
 
-def rehearse(state: State, request: Apply) -> Rehearsal:
-    double = _double_of(state)
-    _play_out(double, until=state.now)
-    results = double.handle(request, state.now)
-    notes = _play_out(double, until=state.now + HORIZON_SECONDS)
-    forecasts = [_forecast(double.state, each) for each in results if each.kind in (Kind.MODEL, Kind.JOB)]
-    return Rehearsal(results, forecasts, [note for note in notes if note.reason in displacement.REASONS])
+class Position(NamedTuple):
+    """Where a core stood. It shares nothing that changes, so the rehearsal can take its time."""
+
+    now: float
+    era: int
+    records: list[Record]
+    greetings: list[Hello | Leaving]
+    first_ticket: int
+    used_at: dict[str, float]
 
 
-def _double_of(state: State) -> Core:
-    records: list[Record] = [record_of(state, model) for model in state.models.values() if not model.deleted]
+def position_of(state: State) -> Position:
+    models = [model for model in state.models.values() if not model.deleted]
+    records: list[Record] = [model.stored or record_of(state, model) for model in models]
     records += state.tombstones.values()
     records += map(storage.record_of, state.jobs.by_name.values())
     records += (ExperimentRecord(each.definition) for each in state.experiments.by_name.values())
@@ -63,16 +66,31 @@ def _double_of(state: State) -> Core:
         records += [ServerRecord(server.declaration)] if server.declaration else []
         records += (CordonRecord(server.name, *cordon) for cordon in server.cordons.items())
     records += (ReplicaRecord(each.id, state.era, True) for each in state.fleet.replicas.values())
-    newest_worker = max((worker for on_replica in state.jobs.workers.values() for worker in on_replica), default=0)
-    double = Core(records, state.now, era=state.era, first_ticket=newest_worker + 1)
+    greetings: list[Hello | Leaving] = []
     for replica in state.fleet.replicas.values():
-        double.handle(_hello(replica), state.now)
-        if replica.leaving:
-            double.handle(Leaving(replica.id, replica.session), state.now)
+        greetings += [_hello(replica), Leaving(replica.id, replica.session)] if replica.leaving else [_hello(replica)]
+    newest_worker = max((worker for on_replica in state.jobs.workers.values() for worker in on_replica), default=0)
+    used_at = {model.name: model.newest.used_at for model in models}
+    return Position(state.now, state.era, records, greetings, newest_worker + 1, used_at)
+
+
+def rehearse(position: Position, request: Apply) -> Rehearsal:
+    double = _double_in(position)
+    _play_out(double, until=position.now)
+    results = double.handle(request, position.now)
+    notes = _play_out(double, until=position.now + HORIZON_SECONDS)
+    forecasts = [_forecast(double.state, each) for each in results if each.kind in (Kind.MODEL, Kind.JOB)]
+    return Rehearsal(results, forecasts, [note for note in notes if note.reason in displacement.REASONS])
+
+
+def _double_in(position: Position) -> Core:
+    double = Core(position.records, position.now, era=position.era, first_ticket=position.first_ticket)
+    for greeting in position.greetings:
+        double.handle(greeting, position.now)
     double.state.moves.newcomers.clear()
     for name, model in double.state.models.items():
         for version in model.versions:
-            version.used_at = state.models[name].newest.used_at
+            version.used_at = position.used_at[name]
     return double
 
 
