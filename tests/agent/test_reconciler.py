@@ -121,6 +121,12 @@ def test_the_culprit_of_a_death_fails_alone():
     assert endings(reconciler) == {IRIS: State.LOST, WINE: State.FAILED}
 
 
+def test_the_end_of_a_copys_own_process_loses_that_copy_alone():
+    reconciler = holding(loaded=[IRIS, WINE])
+    reconciler.server_died(Death("lost a model's process", only=WINE))
+    assert endings(reconciler) == {WINE: State.LOST}
+
+
 def test_a_suspect_fails_at_the_second_death():
     reconciler, death = holding(loading=[IRIS, WINE]), Death("was killed by SIGKILL", suspects=frozenset([WINE]))
     reconciler.server_died(death)

@@ -82,7 +82,7 @@ class MLServer(Kind):
 
 class Triton(Kind):
     backend, requirement, program = "triton", "triton", "tritonserver"
-    main_file, complaint = "1/model.py", "is at UNAVAILABLE state: Internal: SyntaxError: invalid syntax"
+    main_file, complaint = "1/model.py", "Triton could not load it: Internal: SyntaxError: invalid syntax"
     write = staticmethod(triton_model)
 
     def command(self, models, port):

@@ -12,6 +12,10 @@ _FILE_BYTES = 8 * 2**20
 _TAIL_BYTES = 4000
 
 
+def log_file(work_dir: Path, suffix: str) -> Path:
+    return work_dir / f"server{suffix}.log"
+
+
 class ServerOutput:
     """Copies a process's output to `path`, and moves a full file to `path`.1. A full disk loses lines, and no more."""
 

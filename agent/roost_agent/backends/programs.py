@@ -1,4 +1,4 @@
-"""Inference servers that the user installs: where the program is, and what its processes take."""
+"""Inference servers that the user installs: where the program is, and the processes that it starts."""
 
 import contextlib
 import os
@@ -19,11 +19,20 @@ def find(name: str, chosen: Path | None, installing: str) -> Path:
     raise RoostError(f"{name} is not on PATH: {installing}; or name it with --program")
 
 
-def memory_of(folder: Path) -> int:
-    """What the processes that were started on a file in `folder` have resident. 0 if none can be seen from here."""
-    inside, total = f"{folder}{os.sep}", 0
-    for process in psutil.process_iter():
+def processes_of(folder: Path) -> list[psutil.Process]:
+    """Those that a server of this agent's has started on a file in `folder`. An attached server's are not seen."""
+    inside, found = f"{folder}{os.sep}", []
+    for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             if any(word.startswith(inside) for word in process.cmdline()):
-                total += process.memory_info().rss
+                found.append(process)
+    return found
+
+
+def memory_of(folder: Path) -> int:
+    """What those processes have resident."""
+    total = 0
+    for process in processes_of(folder):
+        with contextlib.suppress(psutil.Error):
+            total += process.memory_info().rss
     return total

@@ -16,7 +16,7 @@ from roost_agent.artifacts.secrets import environment_without_credentials
 from roost_agent.backends import ports
 from roost_agent.backends.front import Entrance
 from roost_agent.backends.interface import Connection, Driver, Endpoint, ServerGoneError
-from roost_agent.backends.output import ServerOutput
+from roost_agent.backends.output import ServerOutput, log_file
 from roost_agent.journal import Journal
 from roost_agent.reconciler import Death
 from roost_agent.tasks import first_of
@@ -202,7 +202,7 @@ class SupervisedServer(Server):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        output = ServerOutput(process, self._work_dir / f"server{self._suffix}.log", self._journal.listener())
+        output = ServerOutput(process, log_file(self._work_dir, self._suffix), self._journal.listener())
         connection = self.driver.connect(listen)
         try:
             async with self._entrance(listen) as self.endpoint:

@@ -3,18 +3,22 @@
 A copy's folder is made into a Triton model: links to the artifact's entries, and a configuration of its own.
 """
 
+import asyncio
 import contextlib
 import hashlib
+import itertools
 import re
 from collections.abc import Collection
 from pathlib import Path
 
+import psutil
 from google.protobuf import text_encoding
 
 from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.artifacts.store import copy_named, models_folder
 from roost_agent.backends import programs
 from roost_agent.backends.interface import Backend, Connection, Driver, Endpoint, LoadError
+from roost_agent.backends.output import log_file
 from roost_agent.backends.rest import RestConnection, polling
 from roost_agent.backends.serving import ServingBackend
 from roost_agent.reconciler import CopyId, Diagnosis
@@ -30,6 +34,8 @@ _STRING = r"""(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
 _CONFIG_TOKEN = re.compile(
     rf"(?P<name>\bname\s*:\s*{_STRING}(?:\s*[,;])?)|{_STRING}|#.*|(?P<opens>[{{<])|(?P<ends>[}}>])"
 )
+_UNREADABLE = "failed to poll from model repository"  # All that it answers when it cannot make out a model.
+_LOG_SECONDS = 5
 
 
 def open_backend(settings: Settings) -> Backend:
@@ -42,6 +48,7 @@ class _Driver(Driver):
     def __init__(self, program: Path | None, models: Path, suffix: str) -> None:
         """An attached server has no `program`, and does not tell which backends it has."""
         self._program, self._models = program, models
+        self._log = log_file(models.parent, suffix) if program else None
         self._shared_memory = f"roost_{hashlib.sha256(bytes(models) + suffix.encode()).hexdigest()[:16]}_"
         self.capabilities = ("triton", *(_installed_backends(program) if program else ()))
 
@@ -63,7 +70,7 @@ class _Driver(Driver):
             region.unlink(missing_ok=True)
 
     def connect(self, endpoint: Endpoint) -> Connection:
-        return _Connection(endpoint)
+        return _Connection(endpoint, self._models, self._log)
 
     def prepare(self, assignment: Assignment, folder: Path) -> None:
         spec, artifact = assignment.model.modelSpec, folder / ARTIFACT
@@ -118,27 +125,75 @@ def _quoted(text: str) -> str:
 
 
 class _Connection(RestConnection):
+    """A Python model runs in processes of its own, and Triton goes on calling it ready when they have died."""
+
     LIVENESS = "/v2/health/live"
 
-    async def _load(self, copy: CopyId, folder: Path) -> None:
-        answer = await self._call("POST", f"/v2/repository/models/{copy}/load")
-        if not answer.is_success:
-            error = answer.text
-            with contextlib.suppress(ValueError, KeyError):
-                error = answer.json()["error"]
-            gist = error.partition("\n")[0]
-            raise LoadError(f"Triton could not load it: {gist}", Diagnosis(error))
+    def __init__(self, endpoint: Endpoint, models: Path, log: Path | None) -> None:
+        super().__init__(endpoint)
+        self._models, self._log = models, log
+        self._stubs: dict[CopyId, list[psutil.Process]] = {}
 
-    async def _serving(self, copies: Collection[CopyId]) -> set[CopyId]:
-        return await self._in_states("READY") & set(copies)
+    async def _load(self, copy: CopyId, folder: Path) -> None:
+        logged = self._log.stat().st_size if self._log and self._log.exists() else 0
+        answer = await self._call("POST", f"/v2/repository/models/{copy}/load")
+        if answer.is_success:
+            self._stubs[copy] = await asyncio.to_thread(_stubs_of, folder)
+            return
+        error = answer.text
+        with contextlib.suppress(ValueError, KeyError):
+            error = answer.json()["error"]
+        if _UNREADABLE in error:
+            error = (self._log and await _logged_cause(copy, self._log, logged)) or f"{error}; its log says why"
+        gist = error.partition("\n")[0].rpartition(" is at UNAVAILABLE state: ")[2].removesuffix(";")
+        raise LoadError(f"Triton could not load it: {gist}", Diagnosis(error))
+
+    async def _serving(self, copies: Collection[CopyId]) -> list[CopyId]:
+        ready = await self._in_states("READY")
+        return [copy for copy in copies if copy in ready and all(map(_lives, self._stubs.get(copy, ())))]
 
     async def _unload(self, copy: CopyId) -> None:
-        """Triton answers at once, and lets go of the model when its requests have ended."""
-        await self._call("POST", f"/v2/repository/models/{copy}/unload")
+        """An unload that met a load would wait for it in one of the few threads that also take every request."""
+        self._stubs.pop(copy, None)
         async for _ in polling():
-            if copy not in await self._in_states("READY", "LOADING", "UNLOADING"):
+            if copy not in await self._in_states("LOADING"):
+                break
+            for process in await asyncio.to_thread(programs.processes_of, self._models / str(copy)):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        await self._call("POST", f"/v2/repository/models/{copy}/unload")
+        async for _ in polling():  # It lets go of the model when its requests have ended.
+            if copy not in await self._in_states("READY", "UNLOADING"):
                 return
 
     async def _in_states(self, *states: str) -> set[CopyId]:
         index = (await self._call("POST", "/v2/repository/index")).json()
         return {copy for model in index if model.get("state") in states and (copy := copy_named(model["name"]))}
+
+
+async def _logged_cause(copy: CopyId, log: Path, offset: int) -> str | None:
+    """What Triton has written after `offset`. The line before is more exact, if the configuration did not parse."""
+    with contextlib.suppress(OSError, TimeoutError):
+        async with asyncio.timeout(_LOG_SECONDS):
+            async for _ in polling():
+                *lines, _unfinished = log.read_bytes()[offset:].decode(errors="replace").split("\n")
+                for before, line in itertools.pairwise(["", *lines]):
+                    if cause := line.partition(f"Poll failed for model directory '{copy}': ")[2]:
+                        return before.partition("Error parsing text-format ")[2] or cause.removesuffix('"')
+    return None
+
+
+def _stubs_of(folder: Path) -> list[psutil.Process]:
+    """Without what they have forked, which may end when it likes."""
+    processes, stubs = programs.processes_of(folder), []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            if process.parent() not in processes:
+                stubs.append(process)
+    return stubs
+
+
+def _lives(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
