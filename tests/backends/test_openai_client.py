@@ -1,5 +1,8 @@
 """The official OpenAI client, through the gateway, before a real llama.cpp."""
 
+import re
+from pathlib import Path
+
 import openai
 import pytest
 
@@ -9,6 +12,8 @@ from tests.support.language_models import tiny_gguf
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
+
+MANUAL = Path(__file__).parents[2] / "docs/serving.md"
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +54,13 @@ def test_a_reply_is_streamed_from_a_model_that_was_asleep(cluster, client, tmp_p
     assert cluster.loads("napper") == 2
 
 
+def test_the_manuals_example_runs(cluster, tmp_path, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    cluster.serve(model("chat", tiny_gguf(tmp_path / "m.gguf"), "gguf"))
+    exec(example.replace("127.0.0.1:9000", cluster.gateway), {})
+    assert capsys.readouterr().out.split() == ["hello"] * 100
+
+
 @pytest.mark.filterwarnings("ignore:deprecated")  # The client calls /v1/completions so.
 def test_each_kind_of_call_is_answered_under_the_models_name(cluster, client, tmp_path):
     file = tiny_gguf(tmp_path / "m.gguf")
@@ -69,17 +81,17 @@ def test_each_kind_of_call_is_answered_under_the_models_name(cluster, client, tm
 def test_a_stream_outlasts_an_update_and_its_copy_goes_when_its_caller_does(cluster, agent, client, tmp_path):
     endless = [{"name": "ctx-size", "value": "100000"}, {"name": "threads", "value": "1"}]
     file = tiny_gguf(tmp_path / "1.gguf", word="old", context=100_000)
-    cluster.serve(model("chat", file, "gguf", parameters=endless))
+    cluster.serve(model("story", file, "gguf", parameters=endless))
 
-    with chat(client, "chat", stream=True) as stream:
+    with chat(client, "story", stream=True) as stream:
         said = words(stream)
         assert next(said) == "old"
-        cluster.serve(model("chat", tiny_gguf(tmp_path / "2.gguf", word="new"), "gguf"))
-        assert list(words(chat(client, "chat", stream=True, max_tokens=1))) == ["new"]
-        so_far = tokens_said(agent, "chat_1")
+        cluster.serve(model("story", tiny_gguf(tmp_path / "2.gguf", word="new"), "gguf"))
+        assert list(words(chat(client, "story", stream=True, max_tokens=1))) == ["new"]
+        so_far = tokens_said(agent, "story_1")
         assert [next(said) for _ in range(so_far + 100)] == ["old"] * (so_far + 100)
 
-    until(lambda: agent.artifacts() == ["chat_2"], "the old copy goes")
+    until(lambda: agent.artifacts() == ["story_2"], "the old copy goes")
 
 
 def tokens_said(agent, copy):
