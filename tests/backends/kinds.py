@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+from pathlib import Path
 
 import httpx
 import psutil
@@ -84,6 +85,16 @@ class Triton(Kind):
     backend, requirement, program = "triton", "triton", "tritonserver"
     main_file, complaint = "1/model.py", "Triton could not load it: Internal: SyntaxError: invalid syntax"
     write = staticmethod(triton_model)
+
+    @contextlib.contextmanager
+    def start_by_hand(self, work_dir, port):
+        """No agent clears up after this one."""
+        try:
+            with super().start_by_hand(work_dir, port) as server:
+                yield server
+        finally:
+            for region in Path("/dev/shm").glob(f"roost_by_hand_{port}_*"):
+                region.unlink()
 
     def command(self, models, port):
         return [
