@@ -34,3 +34,13 @@ def test_a_command_imports_only_what_it_needs(running_cluster, arguments, floor,
     assert {name.partition(".")[0] for name in loaded} - beneath == {"roost", "roost_common", *packages}
     assert {each.module for each in ENTRIES.values() if f"roost.cli.{each.module}" in loaded} == commands
     assert "roost.manifests" not in loaded
+
+
+@pytest.mark.slow
+def test_an_agents_numbers_are_checked_without_pydantic():
+    run = "import roost_agent.run; roost_agent.run.run = print\nfrom roost.cli.main import main; main()"
+    flags = ["agent", "--server", "pool", "--no-gpus", "--cpus", "0.5", "--replica"]
+    assert "pydantic" not in modules_after(run, *flags, "3", env={})
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        modules_after(run, *flags, "-1", env={})
+    assert "--replica" in refusal.value.stderr

@@ -1,10 +1,11 @@
 """Keeps pydantic out of commands whose flags have nothing for it to check.
 
-Typer hands it every value but a plain flag's, and importing it takes longer than importing gRPC. A number, and a
-word that is not among a flag's choices, still go to it, so every refusal is in Typer's words. Should Typer rename the
-attribute that is set here, commands would only start more slowly, and tests/client/test_startup.py would say so.
+Typer hands it every value but a plain flag's, and importing it takes longer than importing gRPC. A value that is not
+plainly right still goes to it, so every refusal is in Typer's words. Should Typer rename the attribute that is set
+here, commands would only start more slowly, and tests/client/test_startup.py would say so.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,5 +30,16 @@ class _Direct:
 
 def spare_validation(params: Iterable[Any]) -> None:
     for param in params:
-        kind, parser = param.type_descriptor.item_type, param.type_descriptor.parameter_info.parser
-        param._runtime_param = _Direct(parser or (kind if issubclass(kind, str | Path) else None))
+        kind, flag = param.type_descriptor.item_type, param.type_descriptor.parameter_info
+        if kind in (int, float) and flag.gt is None and flag.lt is None:
+            kind = functools.partial(_number, kind, flag)
+        elif not issubclass(kind, str | Path):
+            kind = None
+        param._runtime_param = _Direct(flag.parser or kind)
+
+
+def _number(kind: Callable[[Any], float], flag: Any, value: Any) -> float:
+    number = kind(value)
+    if not ((flag.min is None or flag.min <= number) and (flag.max is None or number <= flag.max)):
+        raise ValueError
+    return number
