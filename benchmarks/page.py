@@ -39,9 +39,9 @@ async def rollout(models, page):
             await page.get_by_text("Nothing is waiting").wait_for()
             scraping = scheduler.spawn(scrape(f"http://{address}"))
         await asyncio.sleep(SETTLE_SECONDS)
-        cpu_before = sum(scheduler.process.cpu_times()[:2])
+        cpu_before = scheduler.cpu_seconds
         figures = {"rollout, s": await run.apply(definitions)}
-        figures["scheduler's CPU, s"] = sum(scheduler.process.cpu_times()[:2]) - cpu_before
+        figures["scheduler's CPU, s"] = scheduler.cpu_seconds - cpu_before
         if page:
             await page.get_by_text(f"{models:,} available").wait_for()
             assert not scraping.done()

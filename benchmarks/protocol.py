@@ -7,7 +7,8 @@ import sys
 
 import uvloop
 
-from benchmarks.rig import AVAILABLE, ENDED, MIB, ROOST_COMMAND, Goal, Scheduler, model, seldon_agent, timed
+from benchmarks.rig import AVAILABLE, ENDED, MIB, ROOST_COMMAND, Goal, Scheduler, link_agent, model, seldon_agent, timed
+from benchmarks.scale import Run
 from benchmarks.table import print_table
 from roost_proto import scheduler_pb2 as pb
 
@@ -56,13 +57,24 @@ async def measure(command, count):
         return figures
 
 
+async def measure_batched(count):
+    """The same rollout, through Roost's own calls and agent stream."""
+    async with Scheduler() as scheduler:
+        for index in range(REPLICAS):
+            scheduler.spawn(link_agent(scheduler, index, count * MIB))
+        await scheduler.has_replicas(REPLICAS)
+        return {"roll out, s": await Run(scheduler).apply([model(f"m{each}") for each in range(count)])}
+
+
 async def main(options):
     for count in options.models:
-        columns = {f"{count:,} models": [], "only answers": []}
+        measured, baseline, batched = [], [], []
         for _ in range(options.runs):
-            for runs, command in zip(columns.values(), (options.command, BASELINE), strict=True):
-                runs.append(await measure(command, count))
-        print_table(columns, ratio=True)
+            measured.append(await measure(options.command, count))
+            baseline.append(await measure(BASELINE, count))
+            batched.append(await measure_batched(count))
+        print_table({f"{count:,} models": measured, "only answers": baseline}, ratio=True)
+        print_table({"Roost's own calls": batched, "only answers": baseline}, ratio=True)
 
 
 if __name__ == "__main__":

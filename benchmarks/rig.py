@@ -26,8 +26,8 @@ AVAILABLE, ENDED, UNPLACED = (
 )
 
 
-def model(name, memory=MIB, needs="sklearn", **deployment):
-    spec = {"uri": f"file:///models/{name}", "memoryBytes": memory, "requirements": [needs]}
+def model(name, memory=MIB, needs="sklearn", selector=None, **deployment):
+    spec = {"uri": f"file:///models/{name}", "memoryBytes": memory, "requirements": [needs], "selector": selector}
     return pb.Model(meta={"name": name}, modelSpec=spec, deploymentSpec={"replicas": 1, **deployment})
 
 
@@ -73,6 +73,10 @@ class Scheduler:
     @property
     def memory_mib(self):
         return self.process.memory_info().rss / MIB
+
+    @property
+    def cpu_seconds(self):
+        return sum(self.process.cpu_times()[:2])
 
     async def has_replicas(self, count):
         async def all_listed():
@@ -121,8 +125,11 @@ async def seldon_agent(scheduler, index, memory, held):
             await api.AgentEvent(event)
 
 
-async def link_agent(scheduler, index, memory, server="pool", capabilities=("sklearn",)):
-    hello = link_pb2.Hello(server=server, replica=index, shared=True, memory_bytes=memory, capabilities=capabilities)
+async def link_agent(scheduler, index, memory, server="pool", capabilities=("sklearn",), **profile):
+    """Its loads, unloads and workers all end at once."""
+    hello = link_pb2.Hello(
+        server=server, replica=index, shared=True, memory_bytes=memory, capabilities=capabilities, **profile
+    )
     async with open_channel(scheduler.address) as channel:
         call = link_pb2_grpc.AgentsStub(channel).Link()
         await call.write(link_pb2.AgentMessage(hello=hello))
@@ -133,4 +140,6 @@ async def link_agent(scheduler, index, memory, server="pool", capabilities=("skl
                 add(name=each.model.meta.name, version=each.version, ticket=each.ticket, state=link_pb2.LOADED)
             for each in orders.removals:
                 add(name=each.name, version=each.version, ticket=each.ticket, state=link_pb2.UNLOADED)
+            for each in orders.starts:
+                message.reports.workers.add(worker=each.worker, state=link_pb2.WorkerReport.EXITED)
             await call.write(message)

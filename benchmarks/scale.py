@@ -96,9 +96,9 @@ async def measure(count, mixed):
         figures["status meanwhile, p99 ms"] = 1000 * statistics.quantiles(answers, n=100, method="inclusive")[-1]
         figures["memory, MiB"] = scheduler.memory_mib
         figures["one more, ms"] = await run.one_more("alone")
-        before = sum(scheduler.process.cpu_times()[:2])
+        before = scheduler.cpu_seconds
         await asyncio.sleep(IDLE_SECONDS)
-        figures["idle, % of a core"] = 100 * (sum(scheduler.process.cpu_times()[:2]) - before) / IDLE_SECONDS
+        figures["idle, % of a core"] = 100 * (scheduler.cpu_seconds - before) / IDLE_SECONDS
         await run.apply([model(f"waiting-{each}", needs="absent") for each in range(10_000)], UNPLACED)
         figures["one more with 10,000 waiting, ms"] = await run.one_more("crowded")
         figures["delete a tenth, s"] = await run.delete([each.meta.name for each in models[: count // 10]])

@@ -1,4 +1,5 @@
-from roost_scheduler.core.events import Condition
+from roost_scheduler.core.definitions import Admission
+from roost_scheduler.core.events import Admit, Condition
 from roost_scheduler.core.models.objects import ModelState
 from tests.core.cluster import MIB, model
 
@@ -105,3 +106,12 @@ def test_a_model_whose_load_once_failed_still_gets_its_room_by_priority_and_says
     assert "the artifact is corrupt; pool: 1 of 1 replica lacks memory" in cluster.status("vip").reason
     cluster.wait(60)
     assert replica.names == ["vip"]
+
+
+def test_a_server_can_be_cordoned_before_its_agents_are_back_from_a_restart(cluster):
+    agent = cluster.connect()
+    cluster.restart(reconnect=False)
+    cluster.send(Admit("pool", None, Admission.CORDONED))
+    agent.connect()
+    cluster.apply(model("iris"))
+    assert "cordoned" in cluster.status("iris").reason

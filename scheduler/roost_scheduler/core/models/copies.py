@@ -6,6 +6,7 @@ from roost_scheduler.core.definitions import Kind, ModelDefinition
 from roost_scheduler.core.models import caches
 from roost_scheduler.core.models.objects import (
     FAILED,
+    GOING,
     LOADED,
     LOADING,
     RESERVED,
@@ -168,6 +169,10 @@ def enter(state: State, copy: Copy, phase: Phase) -> None:
         del state.routing.finishing[endpoint]
     state.timers.cancel(copy)
     copy.replica.promised.pop(copy, None)
+    if phase in GOING:
+        copy.replica.outgoing[copy] = None
+    elif copy.phase in GOING:
+        del copy.replica.outgoing[copy]
     gain = (phase is LOADED) - (copy.phase is LOADED)
     copy.phase, copy.since = phase, state.now
     if gain:

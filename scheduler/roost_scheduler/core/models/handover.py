@@ -1,7 +1,7 @@
 """Decides when the newest version takes the traffic over from the live one."""
 
 from roost_scheduler.core.models import canary
-from roost_scheduler.core.models.objects import COMING, UNLOADING, WITHDRAWN, Concession, Model
+from roost_scheduler.core.models.objects import COMING, GOING, Concession, Model
 from roost_scheduler.core.state import State
 
 
@@ -23,7 +23,7 @@ def advance(state: State, model: Model) -> bool:
     if loaded >= min(newest.wanted, len(live.loaded) + unheard + conceded):
         return True
     is_loading = any(copy.phase in COMING and not copy.failures for copy in newest.copies)
-    if is_loading or unheard or any(copy.phase in (WITHDRAWN, UNLOADING) for copy in live.copies):
+    if is_loading or unheard or any(copy.phase in GOING for copy in live.copies):
         return False
     if loaded <= conceded:  # The room that was given up has brought no more copies.
         return True

@@ -11,7 +11,7 @@ from roost_scheduler.core.placement import eviction, ledger, offers, score
 from roost_scheduler.core.placement.filters import not_crowded
 from roost_scheduler.core.placement.offers import NOTHING, Leeway, Offer
 from roost_scheduler.core.placement.waiting import Wait
-from roost_scheduler.core.servers.objects import Occupant, power_of
+from roost_scheduler.core.servers.objects import Occupant, Replica, power_of
 from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import load
 
@@ -68,7 +68,7 @@ def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offe
 
 
 def _with_clearings(state: State, model: Model, version: Version, offer: Offer) -> Offer:
-    power, yielding = _power(version), _yielding_predecessor(model, version)
+    demand, power, yielding = version.demand, _power(version), _yielding_predecessor(model, version)
     used_by = state.now - UNUSED_SECONDS if offer.size >= version.minimum else inf
 
     def worth(occupant: Occupant) -> float | None:
@@ -81,22 +81,24 @@ def _with_clearings(state: State, model: Model, version: Version, offer: Offer) 
     taken = [*(copy.replica for copy in offer.kept), *offer.fresh, *offer.retries]
     rooms = {
         replica: ledger.room_soon(replica, replica.room)
-        for replica in (offer.server.replicas.values() if offer.server else ())
+        for replica in score.in_turn(list(offer.server.replicas.values()) if offer.server else [], version.name)
         if (replica.memory_below(power) or (yielding and yielding.key in replica.copies))
         and offers.is_vacant(replica, version)
     }
-    sketch, clearings, label = eviction.Sketch(rooms, worth), [], version.demand.needs.spread_by
+    sketch, clearings, label = eviction.Sketch(rooms, worth), [], demand.needs.spread_by
 
-    def preference(clearing: eviction.Clearing) -> tuple[object, ...]:
-        zone = score.zone_of(clearing.replica, label)
+    def prospect(replica: Replica) -> eviction.Prospect:
+        yields = yielding and yielding.key in replica.copies
+        least_worth = -inf if yields else replica.lowest_to_give(demand.memory - sketch.rooms[replica].memory)
+        zone = score.zone_of(replica, label)
         neighbours = sum(score.zone_of(each, label) == zone for each in taken) if label else 0
-        return clearing.harm.worth, neighbours, clearing.replica.id not in version.cached_on, clearing.harm
+        return least_worth, neighbours, replica.id not in version.cached_on
 
     while len(taken) < version.wanted and (
-        options := sketch.options(version.demand, (r for r in rooms if r not in taken))
+        chosen := sketch.best(demand, {replica: prospect(replica) for replica in rooms if replica not in taken})
     ):
-        clearings.append(chosen := min(options, key=preference))
-        sketch.take(chosen, version.demand)
+        clearings.append(chosen)
+        sketch.take(chosen, demand)
         taken.append(chosen.replica)
     return replace(offer, clearings=clearings)
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from roost_scheduler.core.placement.filters import no_room, unsuitable
 from roost_scheduler.core.placement.resources import Booking, Demand, Room, booking_in
+from roost_scheduler.core.placement.score import SAMPLE
 from roost_scheduler.core.servers.objects import Occupant, Replica
 
 # How much an occupant matters to whoever wants its room. None if it must be left alone.
 Worth = Callable[[Occupant], float | None]
+# How much a replica is preferred, less being better. It leads with a bound below the worth of its victims.
+Prospect = tuple[float, int, bool]
 
 
 class Harm(NamedTuple):
@@ -39,6 +43,20 @@ class Sketch:
     def options(self, demand: Demand, replicas: Iterable[Replica]) -> list[Clearing]:
         suitable = (replica for replica in replicas if not unsuitable(demand.needs, replica))
         return [clearing for replica in suitable if (clearing := self._clear(replica, demand))]
+
+    def best(self, demand: Demand, prospects: Mapping[Replica, Prospect]) -> Clearing | None:
+        """The best by its victims' worth and the rest of its prospect, and among a sample of such the least harmful."""
+        rank: Prospect = (inf, 0, False)
+        equals: list[Clearing] = []
+        for replica, prospect in sorted(prospects.items(), key=itemgetter(1)):
+            if prospect > rank or (prospect == rank and len(equals) >= SAMPLE) or prospect[0] == inf:
+                break
+            for clearing in self.options(demand, [replica]):
+                if (found := (clearing.harm.worth, *prospect[1:])) < rank:
+                    rank, equals = found, [clearing]
+                elif found == rank:
+                    equals.append(clearing)
+        return min(equals, key=lambda clearing: clearing.harm, default=None)
 
     def take(self, clearing: Clearing, demand: Demand) -> Booking:
         for victim in clearing.victims:

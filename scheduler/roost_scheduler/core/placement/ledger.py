@@ -46,7 +46,7 @@ def is_clear(occupant: Occupant) -> bool:
 
 def room_soon(replica: Replica, room: Room) -> Room:
     """What `room` becomes once all that is on its way out of the replica has gone."""
-    for occupant in replica.occupants:
+    for occupant in (*replica.outgoing, *replica.seats.values()):
         if occupant.is_going:
             room = room.plus(occupant.booking)
     return room

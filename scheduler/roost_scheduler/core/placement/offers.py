@@ -8,7 +8,7 @@ from msgspec import Struct
 from roost_scheduler.core.models.objects import FAILED, LOADED, Copy, Version
 from roost_scheduler.core.placement import score
 from roost_scheduler.core.placement.eviction import Clearing
-from roost_scheduler.core.placement.filters import refuse
+from roost_scheduler.core.placement.filters import no_room
 from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.servers.objects import Replica, Server
 
@@ -48,7 +48,7 @@ def is_met(version: Version) -> bool:
 
 
 def offers_for(fleet: Fleet, version: Version, leeway: Leeway) -> list[Offer]:
-    """Other servers are asked only if none that it is on can take all of it."""
+    """Other servers are asked only if none that it is on can take all of it, and only until enough of them can."""
     wanted = version.wanted
     staying = _staying_by_server(version) if version.copies else {}
 
@@ -56,12 +56,19 @@ def offers_for(fleet: Fleet, version: Version, leeway: Leeway) -> list[Offer]:
         kept = staying.get(server, [])[:wanted]
         if len(kept) == wanted or not leeway.fresh:
             return Offer(server, kept)
-        untried, tried = _pick(_ranked(server, version, kept, leeway.heat), version, wanted - len(kept))
+        untried, tried = _pick(_ranked(fleet, server, version, kept, leeway.heat), version, wanted - len(kept))
         return Offer(server, kept, untried, tried if leeway.retries else ())
 
     offers = [offer(server) for server in staying]
-    if not (offers and any(len(each.kept) + len(each.fresh) == wanted for each in offers)):
-        offers += [offer(server) for server in fleet.suiting(version.demand.needs) if server not in staying]
+    if offers and any(len(each.kept) + len(each.fresh) == wanted for each in offers):
+        return offers
+    good = 0
+    for server in score.in_turn(fleet.suiting(version.demand.needs), version.name):
+        if server not in staying:
+            offers.append(made := offer(server))
+            good += len(made.fresh) == wanted and not score.idle_gpus(made.fresh[0], version.demand)
+            if good == score.SAMPLE:
+                break
     return offers
 
 
@@ -91,19 +98,23 @@ def _staying_by_server(version: Version) -> dict[Server, list[Copy]]:
     return by_server
 
 
-def _ranked(server: Server, version: Version, kept: list[Copy], heat: Counter[Replica] | None) -> Iterable[Replica]:
+def _ranked(
+    fleet: Fleet, server: Server, version: Version, kept: list[Copy], heat: Counter[Replica] | None
+) -> Iterable[Replica]:
     """The replicas that pass every filter and have no copy in the way, best first."""
     demand = version.demand
+    suitable, zones = fleet.match(server, demand.needs)
     ranked: Iterable[Replica] = (
         replica
-        for replica in score.by_room(server, demand)
-        if is_vacant(replica, version) and not refuse(demand, replica, replica.room)
+        for replica in score.by_room(server, suitable, demand)
+        if is_vacant(replica, version) and not no_room(demand, replica, replica.room)
     )
     if version.cached_on:
         ranked = sorted(ranked, key=lambda replica: replica.id not in version.cached_on)
     if heat is not None:
         ranked = score.coolest_first(ranked, heat)
     if label := demand.needs.spread_by:
+        ranked = score.best_of_each_zone(ranked, label, zones, most=version.wanted + len(version.copies))
         ranked = score.spread_out(ranked, label, taken=(copy.replica for copy in kept))
     return ranked
 

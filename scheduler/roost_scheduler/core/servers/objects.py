@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import TYPE_CHECKING
 
 from roost_scheduler.core.definitions import Admission, Profile, ReplicaId, ServerDefinition
@@ -36,6 +37,7 @@ class Replica:
     leaving: bool = False
     copies: dict[tuple[str, int], Copy] = field(default_factory=dict)
     loaded: int = 0  # How many of its copies are.
+    outgoing: dict[Copy, None] = field(default_factory=dict)  # Those of its copies that are withdrawn or unloading.
     weight: int = 0  # Of its copies: about the size of its next hello.
     seats: dict[int, Seat] = field(default_factory=dict)  # By worker.
     promised: dict[Occupant, None] = field(default_factory=dict)  # Booked, and waiting for others to make way.
@@ -52,6 +54,15 @@ class Replica:
     def memory_below(self, power: int) -> int:
         """How much is booked by what something of this power may displace."""
         return sum(memory for standing, memory in self.memory_by_standing.items() if standing < power)
+
+    def lowest_to_give(self, memory: int) -> float:
+        """The least standing up to which occupants must go, for that much memory to come free."""
+        standing = -inf
+        for each in sorted(self.memory_by_standing):
+            if memory <= 0:
+                break
+            memory, standing = memory - self.memory_by_standing[each], each
+        return standing if memory <= 0 else inf
 
     def __repr__(self) -> str:
         return str(self.id)

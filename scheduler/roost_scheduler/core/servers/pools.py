@@ -120,7 +120,8 @@ def _reshaped(state: State, server: Server) -> None:
 def _check_admit(state: State, event: Admit) -> None:
     server = state.fleet.servers.get(event.server)
     if event.ordinal is None:
-        if server is None:
+        awaited = state.recovery.awaited if state.recovery else ()
+        if server is None and not any(replica.server == event.server for replica in awaited):
             raise Unknown(Kind.SERVER, event.server)
     elif (replica := ReplicaId(event.server, event.ordinal)) not in state.known_replicas:
         if server is None or event.ordinal not in server.cordons:
