@@ -16,6 +16,9 @@ from roost_proto import link_pb2, scheduler_pb2
 log = structlog.get_logger()
 
 _REPORTS_PER_MESSAGE = 500  # Even with the longest errors, this stays within the message limit.
+# Each message costs the scheduler a commit. In a burst of loads, reports wait a little and share one.
+_GATHER_SECONDS_PER_LOAD = 0.0002
+_MOST_GATHER_SECONDS = 0.05
 
 
 class Holdings:
@@ -25,6 +28,7 @@ class Holdings:
         self._loads: dict[CopyId, asyncio.Task[None]] = {}
         self._unloads: dict[CopyId, asyncio.Task[None]] = {}
         self._notify = notify
+        self._gathering: asyncio.TimerHandle | None = None
 
     async def recover(self) -> None:
         for assignment, residence in await self._backend.take_stock():
@@ -82,6 +86,15 @@ class Holdings:
                 if load := self._loads.pop(work.copy, None):
                     load.cancel()
                 self._unloads[work.copy] = asyncio.create_task(self._unload(work, load))
+        self._notify_soon()
+
+    def _notify_soon(self) -> None:
+        delay = min(len(self._loads) * _GATHER_SECONDS_PER_LOAD, _MOST_GATHER_SECONDS)
+        if self._gathering is None or not delay:
+            self._gathering = asyncio.get_running_loop().call_later(delay, self._end_gathering)
+
+    def _end_gathering(self) -> None:
+        self._gathering = None
         self._notify()
 
     async def _load(self, assignment: wire.Assignment) -> None:

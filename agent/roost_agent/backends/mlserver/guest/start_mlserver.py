@@ -10,30 +10,12 @@ import signal
 import sys
 from pathlib import Path
 
-from mlserver import MLServer, ModelSettings, Settings
-from mlserver.errors import ModelNotFound
+from mlserver import MLServer, Settings
 from mlserver.utils import install_uvloop_event_loop
 
-from roost_mlserver import activity, marks  # type: ignore[import-not-found]
+from roost_mlserver import activity, marks, repository  # type: ignore[import-not-found]
 
-_SETTINGS = ".model-settings.json"
 _MESSAGE_BYTES = 256 * 2**20
-
-
-class DirectRepository:
-    """Looks for a model only in the folder of its name. MLServer's own reads every folder on every load."""
-
-    def __init__(self, root: str) -> None:
-        self._root = Path(root)
-
-    async def find(self, name: str) -> list[ModelSettings]:
-        file = self._root / name / _SETTINGS
-        if "/" in name or name.startswith(".") or not file.is_file():
-            raise ModelNotFound(name)
-        return [ModelSettings.parse_file(str(file))]
-
-    async def list(self) -> list[ModelSettings]:
-        return [ModelSettings.parse_file(str(file)) for file in self._root.glob(f"[!.]*/{_SETTINGS}")]
 
 
 def end_with_any_worker(models: Path, note: str) -> None:
@@ -71,7 +53,7 @@ async def serve(models: str, activity_note: str, host: str, http_port: str, grpc
         parallel_workers=int(workers),
         metrics_endpoint=None,
         model_repository_root=models,
-        model_repository_implementation=DirectRepository,
+        model_repository_implementation=repository.DirectRepository,
     )
     settings._custom_grpc_server_settings = {"grpc.so_reuseport": 0}  # Otherwise two servers share a port in silence.
     server = MLServer(settings)

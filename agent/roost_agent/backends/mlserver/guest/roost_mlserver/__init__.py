@@ -1,6 +1,6 @@
 """Runs inside MLServer, around every model that Roost loads. It imports nothing else of Roost's.
 
-MLServer runs this file again for each load, so the state is in the modules below it.
+A plain MLServer runs this file again for each load, so the state is in the modules below it.
 """
 
 from . import habits
