@@ -1,11 +1,14 @@
 """The GPUs that an agent offers: found through NVML, or told."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from roost_common import words
 from roost_common.errors import RoostError
+from roost_common.processes import describe_exit
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -40,21 +43,11 @@ def showing_only(devices: Sequence[str]) -> dict[str, str]:
 
 
 def _ask_nvml() -> list[Gpu]:
-    try:
-        import pynvml  # type: ignore[import-untyped]
-    except ImportError:
-        return []
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:  # The machine has no driver.
-        return []
-    try:
-        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        return [Gpu(pynvml.nvmlDeviceGetUUID(gpu), pynvml.nvmlDeviceGetMemoryInfo(gpu).total) for gpu in handles]
-    except pynvml.NVMLError as error:
-        raise RoostError(f"NVML cannot list the GPUs: {error}; give --gpu INDEX=MEMORY, or --no-gpus") from None
-    finally:
-        pynvml.nvmlShutdown()
+    answer = subprocess.run([sys.executable, "-P", "-m", "roost_agent.nvml"], capture_output=True, text=True)
+    if answer.returncode:
+        cause = answer.stderr.strip().rpartition("\n")[2] or f"it {describe_exit(answer.returncode)}"
+        raise RoostError(f"NVML cannot list the GPUs: {cause}; give --gpu INDEX=MEMORY, or --no-gpus")
+    return [Gpu(device, int(memory)) for device, memory in map(str.split, answer.stdout.splitlines())]
 
 
 def _visible_names() -> list[str] | None:
