@@ -47,7 +47,7 @@ programs: .tools/installed .tools/bin/llama-server .tools/bin/tritonserver
 	ln -sf ../triton/bin/tritonserver $@
 
 bench: install
-	for each in protocol scale startup cli gateway wake loads jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in protocol scale wide startup cli gateway wake loads jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: install proto-check
 	$(BIN)/ruff check .
