@@ -42,7 +42,7 @@ _PARAMETERS = {
 _DEFAULTS = {"ctx-size": "4096", "cache-ram": "0"}
 _LATER_SHARD = re.compile(r"-(?!00001)[0-9]{5}-of-[0-9]{5}\.gguf$")
 _ERROR = re.compile(r"^[0-9.]* ?E (.+)", re.MULTILINE)
-_GAVE_UP = re.compile(rb"failed to load|exiting due to")  # A process may end before its last lines are written.
+_GAVE_UP = re.compile(rb"failed to load|exiting due to")  # Its very last lines are often lost.
 _LISTEN_SECONDS = 60  # A copy's process listens before it reads its model.
 _PROBE_SECONDS = 5
 
@@ -128,8 +128,19 @@ class _Connection(RestConnection):
         self._models = models
 
     async def _load(self, copy: CopyId, folder: Path) -> None:
-        await self._stop(copy)  # An earlier agent may have left it half loaded.
-        (log := folder / _LOG).write_text("")
+        log = folder / _LOG
+        for _ in range(2):  # A process that fails at once may end before it has written why.
+            await self._start(copy, folder, log)
+            if await self._comes_up(copy, log):
+                return
+            output = log.read_text(errors="replace")
+            if errors := "; ".join(_ERROR.findall(output)[:2]).replace(f"{folder / ARTIFACT}/", ""):
+                break
+        raise LoadError(f"llama.cpp could not load it: {errors or 'its process ended'}", Diagnosis(output[-4000:]))
+
+    async def _start(self, copy: CopyId, folder: Path, log: Path) -> None:
+        await self._stop(copy)  # An earlier agent, or attempt, may have left it half loaded.
+        log.write_text("")
         _write_preset(copy, folder)
         _write_presets(self._models)
         await self._call("GET", "/models", params={"reload": 1})
@@ -139,10 +150,6 @@ class _Connection(RestConnection):
                 f"llama.cpp refused to load it: {answer.text[:200]}; "
                 f"it must be build 9222 or later, started with --models-preset {self._models / _PRESETS}"
             )
-        if not await self._comes_up(copy, log):
-            output = log.read_text(errors="replace")
-            errors = "; ".join(_ERROR.findall(output)[:2]).replace(f"{folder / ARTIFACT}/", "")
-            raise LoadError(f"llama.cpp could not load it: {errors or 'its process ended'}", Diagnosis(output[-4000:]))
 
     async def _comes_up(self, copy: CopyId, log: Path) -> bool:
         listens_by = time.monotonic() + _LISTEN_SECONDS
