@@ -1,5 +1,8 @@
 """What is particular to Triton."""
 
+import contextlib
+import dataclasses
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy
@@ -8,12 +11,19 @@ import pytest
 import tritonclient.grpc
 import tritonclient.http
 
+from roost_agent.backends import serving, triton
+from roost_agent.reconciler import Assignment, CopyId
+from roost_agent.settings import Settings
+from roost_agent.tasks import first_of
+from roost_common.errors import RoostError
+from roost_common.tls import Tls
 from tests.backends.kinds import TRITON
-from tests.placement.rig import model
+from tests.placement.rig import Cluster, model
 from tests.support.agents import START_PATIENCE, gone
 from tests.support.models import ROWS
+from tests.support.processes import free_port_pair
 from tests.support.triton_models import triton_model
-from tests.support.waiting import until
+from tests.support.waiting import eventually, until
 
 pytestmark = pytest.mark.programs
 
@@ -69,19 +79,98 @@ def test_what_triton_cannot_make_out_fails_in_its_words(cluster, tmp_path, name,
     assert complaint in cluster.scheduler.failure(name)
 
 
-def test_a_load_that_never_ends_can_be_deleted(cluster, agent, tmp_path):
+def test_a_load_that_never_ends_holds_up_no_request_and_can_be_deleted(cluster, agent, tmp_path):
     began = tmp_path / "began"
     cluster.serve(TRITON.model("bystander", tmp_path / "bystander"))
     triton_model(tmp_path / "stuck", on_load=f"os.mkdir({str(began)!r}); time.sleep(3600)")
-    cluster.apply(model("stuck", tmp_path / "stuck", "triton"))
-    until(began.exists, "its load begins")
+    with contextlib.ExitStack() as stack:
+        host, port = agent.address.split(":")
+        callers = [stack.enter_context(contextlib.closing(HTTPConnection(host, port, 30))) for _ in range(64)]
+        assert all(map(is_ready, callers))
+        cluster.apply(model("stuck", tmp_path / "stuck", "triton"))
+        until(began.exists, "its load begins")
+        assert all(map(is_ready, callers))  # Each is still on its connection, and so on its thread of Triton's.
     process = TRITON.process_of(agent, "stuck_1")
 
     cluster.scheduler.delete("stuck")
 
-    until(lambda: gone(process) and agent.artifacts() == ["bystander_1"], "nothing is left of it")
+    until(lambda: gone(process) and agent.artifacts() == ["bystander_1"], "nothing is left of it", START_PATIENCE)
     assert TRITON.ask(cluster, "bystander") == 2
     assert cluster.loads("bystander") == 1
+
+
+def is_ready(connection):
+    connection.request("GET", "/v2/models/bystander_1/ready")
+    with connection.getresponse() as reply:
+        return reply.status == 200
+
+
+class HastyBackend:
+    """An agent's backend in this process, where its waits can be shortened."""
+
+    COPY = CopyId("hasty", 1)
+
+    def __init__(self, folder, monkeypatch):
+        monkeypatch.setattr(serving, "_UNLOAD_SECONDS", 1)
+        monkeypatch.setattr(triton, "_STUB_START_SECONDS", 0)
+        unused = dict.fromkeys(field.name for field in dataclasses.fields(Settings))
+        used = {"work_dir": folder / "work", "memory": 2**30, "inference_workers": 0, "tls": Tls()}
+        self._folder, self._backend = folder, triton.open_backend(Settings(**unused | used))
+        self.deaths = []
+
+    async def during(self, story):
+        await first_of(self._backend.run(self.deaths.append), story)
+
+    async def abandon_a_load(self, on_import):
+        definition, began = TRITON.model("hasty", self._folder / "hasty"), self._folder / "began"
+        with (self._folder / "hasty/1/model.py").open("a") as code:
+            code.write(f"open({str(began)!r}, 'w')\n{on_import}\n")
+        loading = self._backend.load(Assignment(self.COPY, 1, definition, sized=True), lambda: None)
+        await first_of(loading, eventually(began.exists, "its import begins"))
+
+    async def unloads(self):
+        with contextlib.suppress(RoostError):
+            await self._backend.unload(self.COPY, cache=False)
+        return not list(self._folder.glob("work/models/hasty*"))
+
+
+async def test_a_model_that_is_removed_while_it_is_imported_goes_once_that_ends(tmp_path, monkeypatch):
+    backend, go = HastyBackend(tmp_path, monkeypatch), tmp_path / "go"
+
+    async def story():
+        await backend.abandon_a_load(f"while not os.path.exists({str(go)!r}): time.sleep(0.01)")
+        assert not await backend.unloads()
+        monkeypatch.undo()
+        go.touch()
+        await eventually(backend.unloads, "it goes")
+
+    await backend.during(story())
+    assert not backend.deaths
+
+
+async def test_a_load_that_triton_will_never_finish_ends_in_a_restart(tmp_path, monkeypatch):
+    """Triton does not notice a model that crashes as it is imported."""
+    backend = HastyBackend(tmp_path, monkeypatch)
+    monkeypatch.setattr(triton, "_LOAD_SECONDS", 0)
+
+    async def story():
+        await backend.abandon_a_load("os._exit(1)")
+        assert await backend.unloads()
+        await eventually(lambda: backend.deaths, "the server ends")
+
+    await backend.during(story())
+    assert [death.cause for death in backend.deaths] == ["was killed by SIGKILL"]
+
+
+def test_an_attached_triton_that_takes_no_orders_is_named_as_the_cause(tmp_path, monkeypatch):
+    port, command = free_port_pair(), TRITON.command
+    monkeypatch.setattr(TRITON, "command", lambda *where: [*command(*where), "--model-control-mode=none"])
+    with (
+        TRITON.start_by_hand(tmp_path / "pool-0", port),
+        Cluster(tmp_path, [*TRITON.flags, "--attach", f"127.0.0.1:{port}"]) as cluster,
+    ):
+        cluster.apply(TRITON.model("unheard", tmp_path / "unheard"))
+        assert "must be started with --model-control-mode=explicit" in cluster.scheduler.failure("unheard")
 
 
 def test_a_python_model_whose_process_dies_answers_again(cluster, agent, tmp_path):

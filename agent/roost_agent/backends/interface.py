@@ -113,6 +113,10 @@ class Connection(Protocol):
     async def unload(self, copy: CopyId) -> None:
         """Succeeds if the server does not hold the copy."""
 
+    def is_stuck_on(self, copy: CopyId) -> bool:
+        """Whether only the server's end will be rid of a copy that it has failed to unload."""
+        return False
+
     async def close(self) -> None: ...
 
 

@@ -52,6 +52,7 @@ class RestConnection(Connection):
     async def established(self) -> None:
         async for _ in polling():
             with contextlib.suppress(ServerGoneError):
+                await self.ping()
                 if (await self._call("GET", self.LIVENESS)).is_success:
                     return
 

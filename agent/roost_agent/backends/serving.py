@@ -149,13 +149,15 @@ async def _let_replies_finish(server: Server, copy: CopyId) -> None:
 
 async def _unload_from(server: Server, copy: CopyId) -> None:
     try:
+        connection = server.connection()
         async with asyncio.timeout(_UNLOAD_SECONDS):
-            await server.connection().unload(copy)
+            await connection.unload(copy)
     except ServerGoneError:
         pass  # It took the copy with it.
     except TimeoutError:
         # Code that never yields holds up every model in the server, and only the server's end stops it.
-        if not (server.driver.activity().running == copy and server.kill()):
+        is_stuck = server.driver.activity().running == copy or connection.is_stuck_on(copy)
+        if not (is_stuck and server.kill()):
             raise RoostError(f"the server did not answer an unload within {_UNLOAD_SECONDS} s") from None
 
 

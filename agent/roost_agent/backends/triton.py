@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import itertools
 import re
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from google.protobuf import text_encoding
 from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.artifacts.store import copy_named, models_folder
 from roost_agent.backends import programs
-from roost_agent.backends.interface import Backend, Connection, Driver, Endpoint, LoadError
+from roost_agent.backends.inference_service import InferenceService
+from roost_agent.backends.interface import Backend, Connection, Driver, Endpoint, LoadError, ServerGoneError
 from roost_agent.backends.output import log_file
 from roost_agent.backends.rest import RestConnection, polling
 from roost_agent.backends.serving import ServingBackend
@@ -36,6 +38,8 @@ _CONFIG_TOKEN = re.compile(
 )
 _UNREADABLE = "failed to poll from model repository"  # All that it answers when it cannot make out a model.
 _LOG_SECONDS = 5
+_STUB_START_SECONDS = 5
+_LOAD_SECONDS = 600  # As long as the scheduler gives one.
 
 
 def open_backend(settings: Settings) -> Backend:
@@ -62,6 +66,7 @@ class _Driver(Driver):
             f"--backend-directory={_backends_folder(self._program)}",
             f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
             "--allow-metrics=false",
+            "--model-load-thread-count=16",  # A load that is no longer wanted keeps its thread.
         ]
 
     def sweep(self) -> None:
@@ -125,43 +130,63 @@ def _quoted(text: str) -> str:
 
 
 class _Connection(RestConnection):
-    """A Python model runs in processes of its own, and Triton goes on calling it ready when they have died."""
+    """Loads go over gRPC: over HTTP one would hold up every request that shares its thread.
+
+    A Python model runs in stubs, processes of its own. Triton goes on calling it ready when those have died.
+    """
 
     LIVENESS = "/v2/health/live"
 
     def __init__(self, endpoint: Endpoint, models: Path, log: Path | None) -> None:
         super().__init__(endpoint)
+        self._service = InferenceService(endpoint)
         self._models, self._log = models, log
+        self._load_began: dict[CopyId, float] = {}  # Until Triton is known to be done with it.
         self._stubs: dict[CopyId, list[psutil.Process]] = {}
+
+    async def ping(self) -> None:
+        await super().ping()
+        await self._service.call("ServerLive")
+
+    def is_stuck_on(self, copy: CopyId) -> bool:
+        return copy in self._load_began and time.monotonic() - self._load_began[copy] > _LOAD_SECONDS
+
+    async def close(self) -> None:
+        await super().close()
+        await self._service.close()
 
     async def _load(self, copy: CopyId, folder: Path) -> None:
         logged = self._log.stat().st_size if self._log and self._log.exists() else 0
-        answer = await self._call("POST", f"/v2/repository/models/{copy}/load")
-        if answer.is_success:
-            self._stubs[copy] = await asyncio.to_thread(_stubs_of, folder)
-            return
-        error = answer.text
-        with contextlib.suppress(ValueError, KeyError):
-            error = answer.json()["error"]
+        self._load_began[copy] = time.monotonic()
+        try:
+            await self._service.load(copy)
+        except ServerGoneError as error:
+            if "explicit model load" in str(error):  # This refusal has the code of a server that is away.
+                raise RoostError("Triton must be started with --model-control-mode=explicit") from None
+            raise
+        except RoostError as error:
+            raise await self._failure(copy, str(error), logged) from None
+        del self._load_began[copy]
+        self._stubs[copy] = await asyncio.to_thread(_stubs_of, folder)
+
+    async def _failure(self, copy: CopyId, error: str, logged: int) -> LoadError:
         if _UNREADABLE in error:
             error = (self._log and await _logged_cause(copy, self._log, logged)) or f"{error}; its log says why"
         gist = error.partition("\n")[0].rpartition(" is at UNAVAILABLE state: ")[2].removesuffix(";")
-        raise LoadError(f"Triton could not load it: {gist}", Diagnosis(error))
+        return LoadError(f"Triton could not load it: {gist}", Diagnosis(error))
 
     async def _serving(self, copies: Collection[CopyId]) -> list[CopyId]:
         ready = await self._in_states("READY")
         return [copy for copy in copies if copy in ready and all(map(_lives, self._stubs.get(copy, ())))]
 
     async def _unload(self, copy: CopyId) -> None:
-        """An unload that met a load would wait for it in one of the few threads that also take every request."""
         self._stubs.pop(copy, None)
-        async for _ in polling():
+        async for _ in polling():  # A load cannot be cancelled, only made to fail.
             if copy not in await self._in_states("LOADING"):
                 break
-            for process in await asyncio.to_thread(programs.processes_of, self._models / str(copy)):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-        await self._call("POST", f"/v2/repository/models/{copy}/unload")
+            await asyncio.to_thread(_end_initializing_stubs, self._models / str(copy))
+        await self._service.unload(copy)
+        self._load_began.pop(copy, None)
         async for _ in polling():  # It lets go of the model when its requests have ended.
             if copy not in await self._in_states("READY", "UNLOADING"):
                 return
@@ -191,6 +216,14 @@ def _stubs_of(folder: Path) -> list[psutil.Process]:
             if process.parent() not in processes:
                 stubs.append(process)
     return stubs
+
+
+def _end_initializing_stubs(folder: Path) -> None:
+    """Triton would wait for ever for a stub that has just started, or for the first, which has the model's name."""
+    for process in programs.processes_of(folder):
+        with contextlib.suppress(psutil.Error):
+            if folder.name not in process.cmdline() and time.time() - process.create_time() > _STUB_START_SECONDS:
+                process.kill()
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -6,36 +6,24 @@ import json
 import re
 from pathlib import Path
 
-import grpc
-from google.protobuf import any_pb2, wrappers_pb2
+from google.protobuf import wrappers_pb2
 
+from roost_agent.backends.inference_service import InferenceService, NotFoundError
 from roost_agent.backends.interface import Connection, Endpoint, LoadError, ServerGoneError
 from roost_agent.backends.mlserver import model_settings
 from roost_agent.reconciler import CopyId, Diagnosis
 from roost_common import limits
-from roost_common.addresses import HostPort
 from roost_common.errors import RoostError
 
-_OPTIONS = (
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 200),
-)
 _MEASURED = ".measured"
 _FAILURE = ".failure"
 _REQUIREMENT = re.compile(r"[-\w.]{1,40}==[\w.+]{1,40}", re.ASCII)
 
 
-class _NotFoundError(RoostError):
-    pass
-
-
 class MLServerConnection(Connection):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._channel = grpc.aio.insecure_channel(str(HostPort(endpoint.host, endpoint.grpc_port)), _OPTIONS)
-        self._closed = False
+        self._service = InferenceService(endpoint)
 
     async def established(self) -> None:
         while True:
@@ -48,15 +36,16 @@ class MLServerConnection(Connection):
             await asyncio.sleep(0.05)
 
     async def broken(self) -> None:
-        await self._channel.wait_for_state_change(grpc.ChannelConnectivity.READY)
+        await self._service.broken()
 
     async def ping(self) -> None:
         with contextlib.suppress(RoostError):  # Any answer is a sign of life.
-            await self._call("ServerLive", b"")
+            await self._service.call("ServerLive")
 
     async def is_loaded(self, copy: CopyId) -> bool:
+        request = wrappers_pb2.StringValue(value=str(copy)).SerializeToString()
         try:
-            answer = await self._call("ModelReady", wrappers_pb2.StringValue(value=str(copy)).SerializeToString())
+            answer = await self._service.call("ModelReady", request)
         except RoostError:
             return False
         return wrappers_pb2.BoolValue.FromString(answer).value
@@ -65,8 +54,8 @@ class MLServerConnection(Connection):
         (folder / _MEASURED).unlink(missing_ok=True)
         try:
             with model_settings.visible(folder):
-                await self._call("RepositoryModelLoad", _repository_request(copy))
-        except _NotFoundError as error:
+                await self._service.load(copy)
+        except NotFoundError as error:
             raise RoostError(f"{error}: the server must be started on the folder {folder.parent}") from None
         except RoostError as error:
             raise LoadError(f"MLServer could not load it: {error}", _diagnosis(folder)) from None
@@ -78,30 +67,11 @@ class MLServerConnection(Connection):
             return 0
 
     async def unload(self, copy: CopyId) -> None:
-        with contextlib.suppress(_NotFoundError):
-            await self._call("RepositoryModelUnload", _repository_request(copy))
+        with contextlib.suppress(NotFoundError):
+            await self._service.unload(copy)
 
     async def close(self) -> None:
-        self._closed = True
-        await self._channel.close()
-
-    async def _call(self, method: str, request: bytes) -> bytes:
-        if self._closed:
-            raise ServerGoneError
-        path = f"/inference.GRPCInferenceService/{method}"
-        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(path)
-        try:
-            return await call(request)
-        except asyncio.CancelledError:
-            # Closing the channel cancels its calls, which gRPC shows as if their tasks had been cancelled.
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise ServerGoneError from None
-        except grpc.aio.AioRpcError as error:
-            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-                raise ServerGoneError from None
-            kind = _NotFoundError if error.code() is grpc.StatusCode.NOT_FOUND else RoostError
-            raise kind(error.details() or error.code().name) from None
+        await self._service.close()
 
 
 def _diagnosis(folder: Path) -> Diagnosis:
@@ -111,8 +81,3 @@ def _diagnosis(folder: Path) -> Diagnosis:
         return Diagnosis(str(details), tuple(filter(_REQUIREMENT.fullmatch, requirements[:1])))
     except (OSError, ValueError, TypeError):
         return Diagnosis()
-
-
-def _repository_request(copy: CopyId) -> bytes:
-    """The model's name as field 2. Well-known types have the shape of every message needed here."""
-    return any_pb2.Any(value=str(copy).encode()).SerializeToString()
