@@ -27,6 +27,7 @@ from roost_scheduler.engine.bulletins import Bulletins
 from roost_scheduler.engine.errors import Unavailable
 from roost_scheduler.engine.feeds import Feed
 from roost_scheduler.engine.inbox import Inbox, Reply
+from roost_scheduler.engine.pace import Pace
 from roost_scheduler.engine.sessions import Session
 from roost_scheduler.engine.switchboard import Switchboard
 from roost_scheduler.engine.wakes import Wakes
@@ -35,8 +36,6 @@ from roost_scheduler.store.database import StoreError
 from roost_scheduler.store.store import Store
 
 BATCH_SECONDS = 0.01
-# While events keep arriving together, a batch waits this long for company, and they share one commit.
-LINGER_SECONDS = 0.002
 PULSE_SECONDS = 0.5
 # Any longer without running, and an agent's ping may have gone unanswered.
 STALL_SECONDS = transport.PING_TIMEOUT_SECONDS - PULSE_SECONDS
@@ -70,10 +69,9 @@ class Engine:
         self._loop = asyncio.get_running_loop()
         self._clock_offset = time.time() - time.monotonic()
         self._inbox, self._switchboard = Inbox(), Switchboard()
-        self._next_batch: asyncio.Handle | None = None
+        self._pace = Pace(self._run_batch)
         self._alarm: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
-        self._busy_until = 0.0
 
     def lead(self, store: Store) -> None:
         """The path of a first start, a restart and a takeover alike."""
@@ -157,18 +155,9 @@ class Engine:
 
     def _enqueue(self, event: Event, reply: Reply | None) -> None:
         self._inbox.put(event, reply)
-        self._schedule_batch()
-
-    def _schedule_batch(self) -> None:
-        if self._next_batch is not None:
-            return
-        if self._now() < self._busy_until:
-            self._next_batch = self._loop.call_later(LINGER_SECONDS, self._run_batch)
-        else:
-            self._next_batch = self._loop.call_soon(self._run_batch)
+        self._pace.ask_for_batch()
 
     def _run_batch(self) -> None:
-        self._next_batch = None
         if self.term.done():
             return
         answers: list[tuple[Reply | None, list[Applied] | Rejected]] = []
@@ -189,7 +178,7 @@ class Engine:
         for reply, answer in answers:
             _answer(reply, answer)
         self._carry_out(outcome, committed)
-        self._plan_next(outcome.deadline, crowded=len(answers) > 1)
+        self._plan_next(outcome.deadline, len(answers))
         if self.observer:
             self.observer.saw_batch(outcome, committed, committed - decided)
 
@@ -239,17 +228,13 @@ class Engine:
         self.experiments.publish(outcome.experiments, len(state.experiments.by_name))
         _log(outcome.notes)
 
-    def _plan_next(self, core_deadline: float | None, *, crowded: bool) -> None:
+    def _plan_next(self, core_deadline: float | None, events: int) -> None:
         now = self._now()
         deadlines = (core_deadline, self.models.next_due, self._switchboard.oldest_unsent)
         deadline = self._deadline = min((each for each in deadlines if each is not None), default=None)
-        if self._inbox or (deadline is not None and deadline <= now):
-            # A call takes several turns of the loop. With a batch in every turn, each would wait for that many.
-            self._busy_until = now + LINGER_SECONDS
-            self._schedule_batch()
-            return
-        self._busy_until = now + LINGER_SECONDS if crowded else 0
-        if deadline is not None and deadline < now + PULSE_SECONDS:
+        has_more = bool(self._inbox) or (deadline is not None and deadline <= now)
+        self._pace.batch_ended(events, has_more=has_more)
+        if not has_more and deadline is not None and deadline < now + PULSE_SECONDS:
             self._pulse()
 
     def _pulse(self) -> None:
@@ -262,14 +247,14 @@ class Engine:
     def _on_pulse(self) -> None:
         self._deadline = None
         self._pulse()
-        self._schedule_batch()
+        self._pace.ask_for_batch()
 
     def _build_core(self) -> None:
         tickets_from = time.time_ns() // 1000  # Fewer than a million are given out in a second.
         self._core = Core(self.store.load(), self._now(), era=self.store.era, first_ticket=tickets_from)
         routing = self._core.state.routing
         self.gateways.reset(routing.revision, routing.table, self._trusted_from)
-        self._schedule_batch()
+        self._pace.ask_for_batch()
 
     def _start_over(self, reason: str) -> None:
         """The same path as a restart: every stream ends, and the agents say hello again."""
