@@ -217,6 +217,8 @@ async def test_a_front_passes_nothing_but_inference_even_for_a_gateway(site):
         "/v2/repository/models/iris_1/load",
         "/v2/repository/models/iris_1/unload",
         "/v2/repository/index",
+        "/models/unload",
+        "/v1/completions/../../models/unload",
         "/v2/models/../repository/models/infer",
         "/v2/models/..%2Frepository%2Fmodels%2Firis_1%2Funload%3F/infer",
         f"{SERVICE}RepositoryModelUnload",
