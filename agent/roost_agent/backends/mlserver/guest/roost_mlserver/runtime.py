@@ -15,7 +15,7 @@ from typing import Any
 from mlserver import MLModel, ModelSettings
 from mlserver.errors import MLServerError
 
-from . import failures, marks
+from . import devices, failures, marks
 from .activity import activity_in
 from .memory import Meter
 from .modules import OwnModules
@@ -66,6 +66,11 @@ class _Scope:
         with self._activity.running(self._name), marks.speaking(self._name), self._modules:
             try:
                 yield
+            except StopIteration:  # How a call returns.
+                raise
+            except Exception:
+                _end_if_gpus_are_broken()
+                raise
             finally:
                 self._entered = False
                 if threading.active_count() > threads and not self._has_threads:
@@ -104,6 +109,13 @@ class _Scope:
         if self._has_threads:
             self._has_threads = False
             self._activity.end(self._name)
+
+
+def _end_if_gpus_are_broken() -> None:
+    """The agent then blames the running model, and loads the others into a new server."""
+    if devices.are_broken():
+        traceback.print_exc()
+        os._exit(1)
 
 
 def _scoped(implementation: Any, scope: _Scope, meter: Meter, measured: Path) -> Any:
