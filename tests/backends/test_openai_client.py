@@ -78,6 +78,14 @@ def test_each_kind_of_call_is_answered_under_the_models_name(cluster, client, tm
         chat(client, "talker", "x" * 5000)
 
 
+def test_a_web_page_is_not_allowed_to_read_a_reply(cluster, client, tmp_path):
+    cluster.serve(model("private", tiny_gguf(tmp_path / "m.gguf"), "gguf"))
+
+    reply = chat(client.with_raw_response, "private", max_tokens=1, extra_headers={"origin": "https://page.example"})
+
+    assert not reply.headers.get("access-control-allow-origin")
+
+
 def test_a_stream_outlasts_an_update_and_its_copy_goes_when_its_caller_does(cluster, agent, client, tmp_path):
     endless = [{"name": "ctx-size", "value": "100000"}, {"name": "threads", "value": "1"}]
     file = tiny_gguf(tmp_path / "1.gguf", word="old", context=100_000)

@@ -57,6 +57,7 @@ function openai.address(headers, call, target, handle)
   headers:remove("content-encoding")
   headers:remove("accept-encoding") -- So that the reply can be renamed.
   headers:remove("authorization") -- Clients always send a key, and by default it is their user's key for OpenAI.
+  headers:remove("origin") -- llama.cpp allows whichever it is told, so any web page could read its replies.
   local body = call.body or handle:body() -- Envoy takes it back whenever the filter waits.
   body:setBytes(table.concat(call.pieces, '"' .. target.name .. '"'))
 end
