@@ -20,8 +20,8 @@ from tests.web.rig import PLAIN_HTTP, WebCluster, WebScheduler, browser_page
 pytestmark = pytest.mark.programs
 expect.set_options(timeout=PATIENCE * 1000)
 
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>\x1b[31m"
-MARKUP_AS_TEXT = MARKUP.replace("\x1b", "␛")
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>\x1b[31m\u202e"
+MARKUP_AS_TEXT = r"<img src=x onerror=alert(1)><b>bold</b>\x1b[31m\u202e"
 
 
 @pytest.fixture
@@ -62,7 +62,11 @@ async def test_a_model_appears_fails_over_waits_and_goes(cluster, page):
     await expect(page.locator("#waiting")).to_contain_text("lacks memory (need 1 GiB, most free 424 MiB)")
     await expect(page).to_have_title("1 waiting · Roost")
 
-    await cluster.delete("iris", "wine")
+    await cluster.apply(model("wren", memoryBytes=MIB))
+    await expect(page.locator(".captions a")).to_have_text(["wren"])
+    await expect(page.locator(".captions a")).to_be_in_viewport(ratio=1)
+
+    await cluster.delete("iris", "wine", "wren")
     await expect(page.locator("#models")).to_contain_text("No models yet")
     await expect(page.locator(".piece")).to_have_count(0)
 

@@ -33,7 +33,7 @@ export function modelPage(data, route) {
     h(
       "div.tiles",
       tile("Copies", fraction(newest), h("small", "loaded / wanted")),
-      tile("Version", newest.number, h("small", newest.requirements.join(", ") || "no requirements")),
+      tile("Version", newest.number, h("small", `requires ${newest.requirements.join(", ") || "nothing"}`)),
       tile("Memory", size(newest.memory), h("small", "booked for each copy")),
       tile("Requests a second", number(latestRate(traffic)), h("small", "in the last 5 s")),
     ),

@@ -5,8 +5,12 @@ const SVG_TAGS = new Set(["svg", "path", "line"]);
 // Control characters and those that reorder text. Line ends and tabs are let through.
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
+/** Spells them out, as the command line does. Few fonts have their symbols. */
 export function plain(text) {
-  return String(text).replace(UNSEEN, (each) => (each < " " ? String.fromCharCode(0x2400 + each.charCodeAt(0)) : "�"));
+  return String(text).replace(UNSEEN, (each) => {
+    const code = each.charCodeAt(0).toString(16).padStart(2, "0");
+    return `\\${code.length > 2 ? "u" : "x"}${code}`;
+  });
 }
 
 /** h("td.number", {title: "…"}, "text", [more], null). The attributes may be left out. */
