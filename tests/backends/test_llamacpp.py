@@ -1,5 +1,7 @@
 """What is particular to llama.cpp. Requests go straight to the replica."""
 
+from pathlib import Path
+
 import httpx
 import psutil
 import pytest
@@ -76,14 +78,16 @@ def test_what_cannot_be_a_preset_fails_and_spoils_no_other_load(cluster, agent, 
     assert says(agent, f"good_{good.version}") == "hello"
 
 
-def test_a_copy_whose_process_dies_comes_back_and_no_other_is_touched(cluster, agent, tmp_path):
+def test_a_copy_whose_process_dies_comes_back_leaves_nothing_and_spares_the_others(cluster, agent, tmp_path):
     cluster.serve(*(model(name, tiny_gguf(tmp_path / f"{name}.gguf", word=name), "gguf") for name in ("frail", "hale")))
     frail, hale = LLAMACPP.process_of(agent, "frail_1"), LLAMACPP.process_of(agent, "hale_1")
+    assert says(agent, "frail_1") == "frail"
 
     frail.kill()
 
     until(lambda: cluster.loads("frail") == 2, "it is loaded again")
     assert says(agent, "frail_1") == "frail"
+    assert not list(Path("/dev/shm").glob(f"*_LIB_{frail.pid}_*"))
     assert not gone(hale)
     assert cluster.loads("hale") == 1
 

@@ -118,6 +118,12 @@ def _write_presets(models: Path) -> None:
     draft.replace(models / _PRESETS)
 
 
+def _remove_openmp_markers(folder: Path) -> None:
+    """LLVM's OpenMP makes one as it starts, only to notice a second copy of itself. A kill would leave it behind."""
+    for process in programs.processes_of(folder):
+        Path(f"/dev/shm/__KMP_REGISTERED_LIB_{process.pid}_{os.getuid()}").unlink(missing_ok=True)
+
+
 class _Connection(RestConnection):
     """It asks each copy's own process how it is. The router can miss a process's end, and list it for ever."""
 
@@ -132,6 +138,7 @@ class _Connection(RestConnection):
         for _ in range(2):  # A process that fails at once may end before it has written why.
             await self._start(copy, folder, log)
             if await self._comes_up(copy, log):
+                await asyncio.to_thread(_remove_openmp_markers, folder)
                 return
             output = log.read_text(errors="replace")
             if errors := "; ".join(_ERROR.findall(output)[:2]).replace(f"{folder / ARTIFACT}/", ""):
