@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from roost.errors import ManifestError, quoted, suggestion
 from roost.manifests.nodes import Node, Place
+from roost.manifests.slips import remedy
 from roost_common import limits, words
 from roost_common.quantities import parse_quantity
 
@@ -50,7 +51,7 @@ class Field:
     def expected(self, what: str) -> ManifestError:
         value = self.node.value
         shapes: dict[type, str] = {list: "a list", dict: "a mapping"}
-        found = quoted(value) if isinstance(value, str) else shapes.get(type(value), "empty")
+        found = quoted(value) + remedy(value) if isinstance(value, str) else shapes.get(type(value), "empty")
         return self.error(f"must be {what}, not {found}")
 
     def warn(self, remark: str) -> None:

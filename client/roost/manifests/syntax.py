@@ -13,13 +13,13 @@ import yaml
 
 from roost.errors import ManifestError, quoted
 from roost.manifests.nodes import Node, Place
+from roost.manifests.slips import remedy
 from roost_common import limits
 from roost_common.words import size
 
 # A value counts as at least this many bytes, so the limit on size also bounds the time and memory of tiny values.
 _LEAST_VALUE_BYTES = 16
 _TOO_DEEP = f"is nested deeper than the limit of {limits.MANIFEST_DEPTH} levels"
-_HINTS = {b"\t": "; indent with spaces, not tabs", b"```": "; remove the Markdown fence"}
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 _TAGS = frozenset(
     [None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq"))]
@@ -55,8 +55,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Manife
     message = f"{Place(file, line)}: is not valid YAML or JSON: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    start = re.match(rb"(?:[^\n]*+\n){%d}+ *(\t|```)" % (line - 1), data)
-    return ManifestError(message + (_HINTS[start[1]] if start else ""))
+    # A line that is not understood runs on into the next, and the error is found there.
+    suspects = reversed(data.split(b"\n", line)[max(line - 2, 0) : line])
+    return ManifestError(message + remedy(*(each.decode(errors="replace") for each in suspects)))
 
 
 class _Anchor(NamedTuple):
@@ -122,6 +123,8 @@ class _Composer:
             name = event.value if type(event) is yaml.ScalarEvent else key.value
             if not isinstance(name, str):
                 raise self._error(key.line, "a key must be text; is this a template that was not filled in?")
+            if key.is_bare and name.startswith(("\xa0", "//")):
+                raise self._error(key.line, f"{quoted(name)} is not a key{remedy(name)}")
             if name == "<<" and type(event) is yaml.ScalarEvent and not event.style:
                 merged |= self._merged(self._node(self._next_event(), depth))
                 continue
