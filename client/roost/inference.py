@@ -16,6 +16,8 @@ from roost_common.errors import RoostError
 from roost_common.tokens import find_token
 
 _CONNECT_SECONDS = 5
+# A gateway cannot put the model's own name into a compressed reply, and Triton compresses any that it may.
+_HEADERS = {"content-type": "application/json", "accept-encoding": "identity"}
 _SERVING = ("Available", "Draining")
 _STATUS_ERRORS: dict[int, type[RoostError]] = {401: AccessDenied, 404: NotFound, 503: Unavailable}
 
@@ -74,7 +76,7 @@ class Inference:
             reply = self._http.post(
                 f"{url}/v2/models/{model}/infer",
                 content=json.dumps(request),
-                headers={"content-type": "application/json", **headers},
+                headers={**_HEADERS, **headers},
                 timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             )
         except (httpx.ReadTimeout, httpx.WriteTimeout):

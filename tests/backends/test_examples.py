@@ -31,7 +31,9 @@ def run_example(cluster, heading, folder):
 def test_the_triton_example(empty_cluster):
     printed = run_example(empty_cluster, "A Triton model", REPOSITORY)
 
-    [tensor] = json.loads(printed[printed.index("{") :])["outputs"]
+    reply = json.loads(printed[printed.index("{") :])
+    [tensor] = reply["outputs"]
+    assert reply["model_name"] == "softmax"
     assert tensor["data"] == pytest.approx([0.0900, 0.2447, 0.6652], abs=1e-4)
 
 
