@@ -71,7 +71,7 @@ def test_status_fits_one_screen_whatever_is_wrong(cluster):
     assert len(lines) < 24
     assert max(map(len, lines)) == 80
     assert lines[0] == "model/m-0 is ScheduleFailed"
-    assert "and 14 more: `roost get KIND` lists them all" in lines
+    assert "and 14 more: see `roost get models`, `roost get servers`" in lines
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ def show(client: Client) -> None:
         say("")
         headings = "SERVER", *tables.headings(Kind.SERVER)[1:]
         Table(*headings, optional=tables.RESOURCES, room=width).show(map(tables.row, servers[:_SERVERS]))
-        say_within(_more(len(servers[_SERVERS:]), "servers"))
+        say_within(_more(servers[_SERVERS:]))
     say_within(["", *(_tally(kind, statuses) for kind, statuses in everything.items())])
 
 
@@ -46,7 +46,7 @@ def _troubles(unsettled: Iterable[Status]) -> Iterator[str]:
         yield f"{first_of(group)} is {group[0].state}"
         if group[0].reason:
             yield f"  {plain(group[0].reason)}"
-    yield from _more(sum(map(len, groups[_TROUBLES:])), "KIND")
+    yield from _more([each for group in groups[_TROUBLES:] for each in group])
 
 
 def _waits(status: Status) -> bool:
@@ -61,8 +61,9 @@ def _urgency(status: Status) -> int:
     return _UNSETTLED.index(status.state) if status.state in _UNSETTLED else _UNSETTLED.index("ModelProgressing")
 
 
-def _more(number: int, kind: str) -> list[str]:
-    return [f"and {number} more: `roost get {kind}` lists them all"] if number else []
+def _more(unshown: Sequence[Status]) -> list[str]:
+    commands = ", ".join(f"`roost get {kind}s`" for kind in dict.fromkeys(each.kind for each in unshown))
+    return [f"and {len(unshown)} more: see {commands}"] if unshown else []
 
 
 def _tally(kind: Kind, statuses: Sequence[Status]) -> str:
