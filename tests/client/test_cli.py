@@ -22,6 +22,17 @@ def test_a_model_is_applied_listed_scaled_and_deleted(cluster, tmp_path):
     assert json.loads(cluster.ok("get", "model", name, "-o", "json"))["status"]["state"] == "ModelTerminated"
 
 
+@pytest.mark.slow
+def test_objects_can_be_named_as_they_are_printed(cluster):
+    cluster.client.apply(cluster.model("one"), cluster.model("two"))
+    labels = cluster.ok("get", "-l", "!model/tier", "models", "-o", "name").split()
+    assert labels == ["model/one", "model/two"]
+    assert cluster.ok("get", "-o", "name", "model/two") == "model/two\n"
+    assert cluster.ok("describe", "model/one").startswith("model/one is ")
+    assert "job/two" in cluster.fails("delete", "model/one", "job/two")
+    assert cluster.ok("delete", *labels).splitlines() == ["model/one deleted", "model/two deleted"]
+
+
 @pytest.mark.parametrize(("kind", "form"), [("model", "yaml"), ("server", "json"), ("experiment", "json")])
 def test_apply_takes_back_what_get_prints(cluster, kind, form):
     placement = {"gpuMemory": "1Gi", "selector": {"a": "no"}, "spreadBy": "b", "priority": -1, "autoscaling": {}}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from roost.cli.connected import CONNECTION_FLAGS
 from roost.errors import TimedOut
@@ -12,9 +13,23 @@ from roost.kinds import Kind
 from roost_common.errors import RoostError
 
 if TYPE_CHECKING:
+    from typer._click import Context
+
     from roost.statuses import Status
 
 _PATIENCE_SECONDS = 3
+
+
+class TakesLabels(TyperCommand):
+    """A command of KIND and NAME that also takes objects as they are printed, such as `model/iris`."""
+
+    def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
+        values, _, _ = self.make_parser(ctx).parse_args(list(args))  # A flag's value may have a slash too.
+        kind, slash, _ = (first := values.get("kind") or "").partition("/")
+        if slash:
+            at, names = args.index(first), {first, *(values.get("names") or ())}
+            args = [*args[:at], kind, *(each.removeprefix(f"{kind}/") if each in names else each for each in args[at:])]
+        return super().parse_args(ctx, args)
 
 
 def kind_argument(kinds: Iterable[Kind] = Kind) -> Any:

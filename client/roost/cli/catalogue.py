@@ -58,6 +58,7 @@ SECTIONS = {
     },
 }
 ENTRIES = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+_KUBECTL_NAMES = {"describe": "explain"}
 
 
 class _OnDemand(Mapping[str, "Command"]):
@@ -85,7 +86,7 @@ class Catalogue(TyperGroup):
         return super().parse_args(ctx, args)
 
     def get_command(self, ctx: "Context", cmd_name: str) -> "Command | None":
-        if command := super().get_command(ctx, cmd_name):
+        if command := super().get_command(ctx, _KUBECTL_NAMES.get(cmd_name, cmd_name)):
             for each in (command, *getattr(command, "commands", {}).values()):
                 spare_validation(each.get_params(ctx))
         return command

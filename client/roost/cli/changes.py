@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.arguments import kind_argument, name_argument
+from roost.cli.arguments import TakesLabels, kind_argument, name_argument
 from roost.cli.connected import TIMEOUT, ApplyTimeout, Labels, Timeout, Wait, connected
 from roost.cli.options import examples
 from roost.errors import InvalidRequest
@@ -68,7 +68,9 @@ def apply(
         _see_out(client, pruned, "pruned", dry_run=dry_run, patience=(timeout or TIMEOUT) if wait else None)
 
 
-@commands.command(epilog=examples("roost delete model iris --wait", "roost delete -f manifests/ --dry-run"))
+@commands.command(
+    cls=TakesLabels, epilog=examples("roost delete model iris --wait", "roost delete -f manifests/ --dry-run")
+)
 @connected
 def delete(
     client: "Client",

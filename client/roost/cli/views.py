@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roost.cli import output
-from roost.cli.arguments import kind_argument, name_argument
+from roost.cli.arguments import TakesLabels, kind_argument, name_argument
 from roost.cli.connected import Labels, connected
 from roost.cli.options import examples
 from roost.errors import InvalidRequest, Unavailable
@@ -25,6 +25,7 @@ Name = Annotated[str, name_argument("The object's name.")]
 class Format(StrEnum):
     TABLE = "table"
     WIDE = "wide"
+    NAME = "name"
     JSON = "json"
     YAML = "yaml"
 
@@ -39,6 +40,7 @@ def status(client: "Client") -> None:
 
 
 @commands.command(
+    cls=TakesLabels,
     epilog=examples(
         "roost get models --watch", "roost get models -l team=fraud -o wide", "roost get model iris -o yaml > iris.yaml"
     ),
@@ -64,6 +66,9 @@ def get(
         if form in (Format.TABLE, Format.WIDE):
             table.show(tables.row(each, wide=is_wide) for each in statuses)
             continue
+        if form is Format.NAME:
+            output.say(*(each.label for each in statuses))
+            continue
         manifests = [each.manifest() for each in statuses]
         for document in manifests if name or watch else [{"items": manifests}]:
             if form is Format.JSON:
@@ -72,7 +77,7 @@ def get(
                 output.show_yaml(document, separated=watch)
 
 
-@commands.command(epilog=examples("roost explain model iris", "roost explain server pool"))
+@commands.command(cls=TakesLabels, epilog=examples("roost explain model iris", "roost explain server/pool"))
 @connected
 def explain(client: "Client", kind: KindName, name: Name) -> None:
     """Say why an object is as it is. For a model or a job: each server, and why it does or does not fit."""
@@ -81,7 +86,7 @@ def explain(client: "Client", kind: KindName, name: Name) -> None:
     explanations.explain(client, Kind.parse(kind), name)
 
 
-@commands.command(epilog=examples("roost events", "roost events model iris"))
+@commands.command(cls=TakesLabels, epilog=examples("roost events", "roost events model iris"))
 @connected
 def events(
     client: "Client",
@@ -98,6 +103,7 @@ def events(
 
 
 @commands.command(
+    cls=TakesLabels,
     epilog=examples("roost logs model iris", "roost logs server pool --follow", "roost logs job train --follow"),
 )
 @connected
