@@ -4,9 +4,11 @@ The tree is built from libyaml's events. A loader would recurse without bound, l
 and turn `no` and `010` into values that nobody typed.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import yaml
@@ -56,7 +58,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Manife
     if error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     # A line that is not understood runs on into the next, and the error is found there.
-    suspects = reversed(data.split(b"\n", line)[max(line - 2, 0) : line])
+    suspects = reversed(list(islice(io.BytesIO(data), max(line - 2, 0), line)))
     return ManifestError(message + remedy(*(each.decode(errors="replace") for each in suspects)))
 
 
