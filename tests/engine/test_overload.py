@@ -151,3 +151,18 @@ async def test_a_dry_run_holds_up_nobody_and_is_not_disturbed(engine, connect, m
     await engine.submit(Apply((model("rival", memory=60 * GIB),)))
     may_go_on.set()
     assert [each.fits for each in (await dry_run).forecasts] == [True]
+
+
+async def test_dry_runs_that_are_given_up_do_not_pile_up_copies_of_the_cluster(engine, monkeypatch):
+    may_go_on, positions = threading.Event(), []
+    monkeypatch.setattr(dry_runs, "rehearse", lambda *_: may_go_on.wait(60))
+    monkeypatch.setattr(dry_runs, "position_of", positions.append)
+    rehearse_in_turn, calls = dry_runs.DryRuns(engine).rehearse, []
+    for _ in range(5):
+        calls.append(asyncio.create_task(rehearse_in_turn(Apply(()))))
+        await engine.submit(Delete(()))
+        calls[-1].cancel()
+    may_go_on.set()
+    await asyncio.wait(calls)
+    assert len(positions) == 1
+    assert await rehearse_in_turn(Apply(()))

@@ -76,10 +76,13 @@ def position_of(state: State) -> Position:
 
 def rehearse(position: Position, request: Apply) -> Rehearsal:
     double = _double_in(position)
-    _play_out(double, until=position.now)
-    results = double.handle(request, position.now)
-    notes = _play_out(double, until=position.now + HORIZON_SECONDS)
-    forecasts = [_forecast(double.state, each) for each in results if each.kind in (Kind.MODEL, Kind.JOB)]
+    try:
+        _play_out(double, until=position.now)
+        results = double.handle(request, position.now)
+        notes = _play_out(double, until=position.now + HORIZON_SECONDS)
+        forecasts = [_forecast(double.state, each) for each in results if each.kind in (Kind.MODEL, Kind.JOB)]
+    finally:
+        _dismantle(double.state)
     return Rehearsal(results, forecasts, [note for note in notes if note.reason in displacement.REASONS])
 
 
@@ -92,6 +95,22 @@ def _double_in(position: Position) -> Core:
         for version in model.versions:
             version.used_at = position.used_at[name]
     return double
+
+
+def _dismantle(state: State) -> None:
+    """Breaks its cycles. The garbage collector would leave it for hours, or if called would stop everything."""
+    for replica in state.fleet.replicas.values():
+        for copy in replica.copies.values():
+            copy.version.copies, copy.version.loaded, copy.successor = [], (), None
+        for occupants in (replica.copies, replica.outgoing, replica.promised, replica.seats):
+            occupants.clear()
+    for server in state.fleet.servers.values():
+        server.replicas, server.by_room = {}, []
+    for absence in state.absences.values():
+        absence.versions.clear()
+    for job in state.jobs.by_name.values():
+        for worker in job.workers:
+            worker.job = worker.seat = None
 
 
 def _hello(replica: Replica) -> Hello:
