@@ -50,7 +50,7 @@ def test_the_clients_page(reader):
 
 @pytest.mark.programs
 def test_the_call_on_the_serving_page(up, reader):
-    (call,) = shell_blocks("docs/serving.md", "Calling a model")
+    (call,) = shell_blocks("docs/serving.md", "The Open Inference Protocol")
     assert "x-seldon-route: :iris_1:" in reader.run(call.replace("127.0.0.1:9000", up.exports["ROOST_GATEWAY"]))
 
 
