@@ -122,6 +122,16 @@ def test_the_least_recently_used_sleeper_makes_room_and_no_other_model_does(clus
     assert replica.names == ["fixed", "third", "unused"]
 
 
+def test_a_model_that_a_request_waits_for_gets_room_before_those_that_were_only_applied(cluster):
+    replica = cluster.connect()
+    replica.holds = {"load"}
+    cluster.apply(*(model(name, memory=60 * MIB, autoscaling=SCALING) for name in "abcde"))
+    cluster.send(Wake("e"))
+    replica.release()
+    cluster.wait(5)
+    assert [order.definition.name for order in replica.orders if order.load][:2] == ["a", "e"]
+
+
 def test_a_broken_update_of_a_sleeping_model_fails_and_the_old_version_still_wakes(cluster):
     replica = cluster.connect()
     replica.broken = {"bad"}

@@ -146,6 +146,7 @@ class Version:
     concession: Concession | None = None
     trial: Trial | None = None
     used_at: float = 0
+    requested: bool = False  # A request has found it without a copy.
     routed_at: int | None = None  # The revision of the routes since which it has had a copy in them.
     noted: ModelState | None = None  # The state that history last recorded, and when.
     noted_at: float = 0

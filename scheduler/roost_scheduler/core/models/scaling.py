@@ -55,6 +55,9 @@ def wake(state: State, name: str) -> None:
     if (model := state.models.get(name)) is None or model.deleted or not model.wakes_on_request:
         return
     _mark_used(state, model)
+    if not model.serving.requested:
+        model.serving.requested = True
+        state.revisit(model.serving)  # If it waits for room, it moves up.
     if not model.serving.count:
         state.waiting.discard(model.serving)
         set_count(state, model, 1, "Woken", "a request is waiting")

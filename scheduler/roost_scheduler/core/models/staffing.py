@@ -161,7 +161,8 @@ def _wait(state: State, model: Model, version: Version) -> None:
     )
     yielding = _yielding_predecessor(model, version)
     memory = demand.memory - (yielding.demand.memory if yielding else 0)
-    state.waiting.add(version, Wait(demand.needs, _power(version), memory if room_would_help else None))
+    wait = Wait(demand.needs, _power(version), memory if room_would_help else None, version.requested)
+    state.waiting.add(version, wait)
     state.moves.room_changed |= room_would_help
     if moments := [each for each in (version.retry_at, _may_force_at(version)) if each > state.now]:
         state.timers.set(version, moments[0], State.revisit)

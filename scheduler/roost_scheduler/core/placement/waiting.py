@@ -18,6 +18,18 @@ class Wait(NamedTuple):
     needs: Needs
     power: int
     memory: int | None  # How much room is worth a try. None if only another replica would help.
+    requested: bool  # A caller may be held until it serves.
+
+    @property
+    def line(self) -> "_Line":
+        return self.needs, self.power, self.requested
+
+
+_Line = tuple[Needs, int, bool]
+
+
+def _precedence(line: _Line) -> tuple[int, bool]:
+    return -line[1], not line[2]
 
 
 @dataclass(slots=True)
@@ -31,7 +43,7 @@ class _Queue:
 class Waiting:
     def __init__(self) -> None:
         self._waits: dict[Version, Wait] = {}
-        self._queues: dict[tuple[Needs, int], _Queue] = {}
+        self._queues: dict[_Line, _Queue] = {}
         self._calls: dict[Replica, Iterator[Version]] = {}
 
     def __iter__(self) -> Iterator[Version]:
@@ -46,8 +58,8 @@ class Waiting:
 
     def add(self, version: Version, wait: Wait) -> None:
         self._waits[version] = wait
-        if (queue := self._queues.get((wait.needs, wait.power))) is None:
-            queue = self._queues[wait.needs, wait.power] = _Queue()
+        if (queue := self._queues.get(wait.line)) is None:
+            queue = self._queues[wait.line] = _Queue()
         if wait.memory is None:
             queue.for_replica[version] = None
         else:
@@ -56,17 +68,17 @@ class Waiting:
     def discard(self, version: Version) -> None:
         if (wait := self._waits.pop(version, None)) is None:
             return
-        queue = self._queues[wait.needs, wait.power]
+        queue = self._queues[wait.line]
         if wait.memory is None:
             del queue.for_replica[version]
         else:
             queue.for_room.remove((wait.memory, -version.serial, version))
         if not (queue.for_replica or queue.for_room):
-            del self._queues[wait.needs, wait.power]
+            del self._queues[wait.line]
 
     def for_room(self) -> list[Version]:
         """Those that more room would help: the most important first, and among them the smallest."""
-        queues = sorted(self._queues.items(), key=lambda item: -item[0][1])
+        queues = sorted(self._queues.items(), key=lambda item: _precedence(item[0]))
         return [version for _, queue in queues for _, _, version in queue.for_room]
 
     def for_a_replica_like(self, replica: Replica) -> list[Version]:
@@ -88,14 +100,14 @@ class Waiting:
             del self._calls[replica]
         return None
 
-    def _suited_by(self, replica: Replica) -> list[tuple[Needs, int]]:
-        return sorted((key for key in self._queues if not unsuitable(key[0], replica)), key=lambda key: -key[1])
+    def _suited_by(self, replica: Replica) -> list[_Line]:
+        return sorted((key for key in self._queues if not unsuitable(key[0], replica)), key=_precedence)
 
     def _fitting(self, replica: Replica) -> Iterator[Version]:
-        """The most important first. Then the largest that fits, which wastes least room, and then the oldest."""
-        for needs, power in self._suited_by(replica):
+        """The most important first, then the requested, then the largest that fits, and then the oldest."""
+        for needs, power, requested in self._suited_by(replica):
             last = (inf, inf)
-            while queue := self._queues.get((needs, power)):
+            while queue := self._queues.get((needs, power, requested)):
                 within_reach = (replica.room.memory + replica.memory_below(power), inf)
                 below = queue.for_room.bisect_left(min(last, within_reach))  # type: ignore[arg-type]
                 if not below:
