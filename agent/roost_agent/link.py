@@ -130,13 +130,13 @@ class Link:
 
     async def _send(self, call: _Call) -> None:
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await call.wait_for_connection()
-            hello = self._introduce()
-            for part in self._parts:
-                part.fill_hello(hello)
-            await call.write(link_pb2.AgentMessage(hello=hello))
-            await self._report(call)
-            await call.done_writing()
+            if (await call.initial_metadata()).get(transport.GO_AHEAD):
+                hello = self._introduce()
+                for part in self._parts:
+                    part.fill_hello(hello)
+                await call.write(link_pb2.AgentMessage(hello=hello))
+                await self._report(call)
+                await call.done_writing()
         await asyncio.Future()  # The stream has ended, and only its reader learns why.
 
     async def _report(self, call: _Call) -> None:

@@ -14,6 +14,10 @@ Options = Sequence[tuple[str, int]]
 KEEPALIVE_SECONDS = 4
 PING_TIMEOUT_SECONDS = 3
 
+# The header with which the scheduler asks for a stream's first message. If a refusal crosses a write, gRPC's asyncio
+# client reports an internal error in its place (grpc/grpc#36066), so the agent does not write before this.
+GO_AHEAD = "roost-go-ahead"
+
 _BOTH_ENDS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     ("grpc.keepalive_timeout_ms", PING_TIMEOUT_SECONDS * 1000),

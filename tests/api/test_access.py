@@ -8,6 +8,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
+from roost_common import transport
 from roost_proto import scheduler_pb2 as pb
 from roost_proto import scheduler_pb2_grpc
 from tests.api.cluster import complaint, model, refusal
@@ -48,6 +49,13 @@ async def test_every_call_but_health_and_reflection_needs_the_token(cluster):
 
     health = await health_pb2_grpc.HealthStub(cluster.channel).Check(health_pb2.HealthCheckRequest())
     assert health.status == health.SERVING
+
+
+async def test_only_a_stream_that_is_let_in_gets_the_go_ahead(cluster):
+    link = cluster.channel.stream_stream("/roost.agent.v1.Agents/Link")
+    refused, let_in = (link(metadata=transport.bearer(token)) for token in ("a-guess", cluster.scheduler.token))
+    assert [transport.GO_AHEAD in await call.initial_metadata() for call in (refused, let_in)] == [False, True]
+    let_in.cancel()
 
 
 def test_the_token_and_the_store_are_for_their_owner_alone(shared_scheduler):

@@ -11,7 +11,7 @@ import pytest
 
 import roost
 from roost.packing import Package
-from roost_common import limits
+from roost_common import limits, transport
 from roost_proto import artifacts_pb2 as pb
 from roost_proto import artifacts_pb2_grpc, control_pb2, scheduler_pb2
 from roost_scheduler.api import uploads
@@ -129,8 +129,12 @@ async def test_an_upload_past_the_limit_is_refused_before_its_bytes_come(cluster
     ],
 )
 async def test_bytes_that_are_not_as_announced_leave_nothing(near, claims, message):
-    code, details = await refusal(artifacts(near).Upload(chunks_of(bytes(3 * CHUNK_BYTES), **claims)))
-    assert (code, message in details) == ("INVALID_ARGUMENT", True)
+    # As Roost's client sends them: gRPC's asyncio client can lose a refusal that crosses a write.
+    with grpc.insecure_channel(near.scheduler.address, transport.CHANNEL_OPTIONS) as channel:
+        send = artifacts_pb2_grpc.ArtifactsStub(channel).Upload
+        with pytest.raises(grpc.RpcError) as caught:
+            await asyncio.to_thread(send, chunks_of(bytes(3 * CHUNK_BYTES), **claims))
+    assert (caught.value.code().name, message in caught.value.details()) == ("INVALID_ARGUMENT", True)
     await near.scheduler.comes_to_hold()
 
 

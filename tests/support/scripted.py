@@ -161,7 +161,10 @@ class LinkAgent(ScriptedAgent):
     async def _speak(self, channel):
         self._call = link_pb2_grpc.AgentsStub(channel).Link(metadata=transport.bearer(self.token))
         self._writing, self._drained, welcomed = asyncio.Lock(), asyncio.Event(), False
-        await self.send(link_pb2.AgentMessage(hello=self.hello()))
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            async with self._writing:
+                if transport.GO_AHEAD in await self._call.initial_metadata():
+                    await self._call.write(link_pb2.AgentMessage(hello=self.hello()))
         async for batch in self._call:
             if not welcomed:
                 welcomed, self.epoch = True, batch.epoch

@@ -9,6 +9,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
+from roost_common import transport
 from roost_scheduler.core.outcome import Invalid, Rejected
 from roost_scheduler.engine import callers
 from roost_scheduler.engine.errors import CODES
@@ -50,6 +51,8 @@ def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> 
 
     async def respond(received: Any, context: _Context) -> Any:
         try:
+            if method.client_streaming:
+                await context.send_initial_metadata(((transport.GO_AHEAD, "1"),))
             request = decode_each(received) if method.client_streaming else decode(received)
             if not method.server_streaming:
                 return await implementation(request)
