@@ -1,7 +1,7 @@
 import pytest
 
 from roost_scheduler.core.definitions import Admission, ServerDefinition
-from roost_scheduler.core.events import Admit
+from roost_scheduler.core.events import Admit, Condition
 from roost_scheduler.core.models.objects import ModelState
 from tests.core.cluster import GIB, MIB, model
 
@@ -59,3 +59,20 @@ def test_a_reason_follows_the_cluster_and_whatever_removes_its_cause_places_the_
     assert cluster.status("iris").reason == "pool: 1 of 1 replica is cordoned"
     cluster.send(Admit("pool", None, Admission.OPEN))
     assert cluster.status("iris").state is ModelState.AVAILABLE
+
+
+def test_the_server_that_comes_nearest_is_named_first(cluster):
+    cluster.connect("other")
+    cluster.connect("near", offers=["onnx"])
+    cluster.apply(model("iris", memory=GIB, needs=["onnx"]))
+    assert cluster.status("iris").reason.startswith("near: 1 of 1 replica lacks memory")
+
+
+def test_each_replica_is_named_with_its_own_error(cluster):
+    agents = [cluster.connect(ordinal=each) for each in range(2)]
+    for agent in agents:
+        agent.holds.add("load")
+    cluster.apply(model("iris", replicas=2))
+    for agent, error in zip(agents, ("no such key", "no such module"), strict=True):
+        agent.report(agent.held.pop(), Condition.FAILED, error)
+    assert "failed on pool/0: no such key; the load failed on pool/1: no such module" in cluster.status("iris").reason

@@ -1,6 +1,7 @@
 """A model's status is derived here from what is wanted and what is. It is never assigned."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from roost_common.words import count
@@ -20,6 +21,7 @@ from roost_scheduler.core.placement.verdicts import why_no_copies
 from roost_scheduler.core.state import State
 
 _NAMED_REPLICAS = 5
+_NAMED_ERRORS = 2
 _PASSING = (ModelState.PROGRESSING, ModelState.TERMINATING)
 
 
@@ -120,8 +122,12 @@ def _of_unloaded_copies(version: Version) -> Iterator[str]:
         yield f"loading on {_replicas(loading)}"
     if reserved := [copy for copy in version.copies if copy.phase is RESERVED]:
         yield f"waiting for others to make way on {_replicas(reserved)}"
-    if failed := [copy for copy in version.copies if copy.failures]:
-        yield f"the load failed on {_replicas(failed)}: {max(failed, key=lambda copy: copy.since).error}"
+    by_error: dict[str, list[Copy]] = {}
+    for copy in version.copies:
+        if copy.failures:
+            by_error.setdefault(copy.error, []).append(copy)
+    for error, failed in islice(by_error.items(), _NAMED_ERRORS):
+        yield f"the load failed on {_replicas(failed)}: {error}"
 
 
 def _unloading(version: Version) -> str:

@@ -94,6 +94,7 @@ def why_unplaced(fleet: Fleet, needs: Needs, need: int, objection: Objection) ->
     if len(verdicts) < len(servers):
         return "room has just been found for it"
     if len(verdicts) <= NAMED_SERVERS:
+        verdicts.sort(key=lambda verdict: verdict.server not in fleet.suiting(needs))  # The nearest misses first.
         return "; ".join(f"{verdict.server.name}: {verdict.describe()}" for verdict in verdicts)
     groups = _grouped(verdict.main_refusal for verdict in verdicts)
     return f"of {len(servers)} servers, " + "; ".join(f"{number} {each.describe(number)}" for number, each in groups)
