@@ -4,6 +4,9 @@ from collections import Counter
 
 import pytest
 
+from roost_scheduler.core.definitions import ReplicaId
+from roost_scheduler.core.events import Apply, Hello
+from roost_scheduler.core.machine import BATCH_WORK
 from roost_scheduler.core.models.objects import ModelState
 from roost_scheduler.core.placement import eviction, offers
 from roost_scheduler.core.placement.score import SAMPLE
@@ -78,3 +81,21 @@ def test_a_selector_or_a_spread_looks_at_few_replicas(cluster, calls):
     assert ordinals["racked"] == [14, 15]
     assert Counter(each % 3 for each in ordinals["spread"]) == {0: 2, 1: 2, 2: 2}
     assert len(judged) < MANY / 2
+
+
+def test_room_that_comes_free_during_a_rollout_goes_first_to_a_model_that_was_waiting(cluster):
+    agent = cluster.connect(memory=10 * MIB)
+    cluster.apply(model("iris", memory=10 * MIB))
+    cluster.connect(ordinal=1, memory=MIB)
+    agent.disconnect()
+    cluster.core.handle(Apply(tuple(model(f"m{each}") for each in range(3 * BATCH_WORK))), cluster.now)
+    assert cluster.connect(ordinal=2, memory=10 * MIB).names == ["iris"]
+
+
+def test_waiters_that_are_called_in_vain_do_not_stop_a_rollout(cluster):
+    cluster.connect(memory=10 * MIB)
+    cluster.apply(model("filler", memory=10 * MIB))
+    cluster.apply(*(model(f"triple{each}", replicas=3) for each in range(3 * BATCH_WORK)))
+    cluster.core.handle(Apply((model("new"),)), cluster.now)
+    cluster.core.handle(Hello(ReplicaId("pool", 1), 99, cluster.agents[0].profile), cluster.now)
+    assert [order.definition.name for order in cluster.core.settle(cluster.now).orders[99]] == ["new"]

@@ -65,7 +65,11 @@ class Core:
         while work and _take_next_pressing(state):
             work -= 1
         state.outcome.hurried.update(state.outcome.orders)
-        while work and (_take_next_pressing(state) or _take_next_waiting(state)):
+        # Those that were waiting get room that has come free before a rollout does, but cannot bring it to a halt.
+        left_for_rollout = work // 2
+        while work > left_for_rollout and (_take_next_pressing(state) or _take_next_called(state)):
+            work -= 1
+        while work and (_take_next_pressing(state) or _take_next_applied(state) or _take_next_called(state)):
             work -= 1
         runs.settle(state)
         moves.plan_round(state)
@@ -93,13 +97,16 @@ def _take_next_pressing(state: State) -> bool:
     return True
 
 
-def _take_next_waiting(state: State) -> bool:
-    if state.stale.backlog:
-        _reconcile(state, state.stale.backlog.popitem(last=False)[0])
-    elif waiter := state.waiting.next_called():
+def _take_next_called(state: State) -> bool:
+    if waiter := state.waiting.next_called():
         _reconcile(state, waiter.name)
-    else:
+    return waiter is not None
+
+
+def _take_next_applied(state: State) -> bool:
+    if not state.stale.backlog:
         return False
+    _reconcile(state, state.stale.backlog.popitem(last=False)[0])
     return True
 
 
