@@ -43,6 +43,10 @@ SERVER_OPTIONS = (
     # gRPC otherwise cancels calls at random once a thousand of them wait to be picked up.
     ("grpc.server.max_pending_requests", limits.WAITING_CALLS),
     ("grpc.server.max_pending_requests_hard_limit", limits.WAITING_CALLS),
+    # And any that has waited for 30 s. How long a call may wait is for its caller to say.
+    ("grpc.server_max_unrequested_time_in_server", 24 * 3600),
+    # Otherwise gRPC takes in megabytes of each call that is not being read yet. This way it takes 64 KiB.
+    ("grpc.http2.bdp_probe", 0),
 )
 
 

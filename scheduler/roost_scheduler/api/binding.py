@@ -9,7 +9,12 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
+<<<<<<< Updated upstream
 from roost_common import transport
+=======
+from roost_proto import control_pb2
+from roost_scheduler.api.intake import Intake
+>>>>>>> Stashed changes
 from roost_scheduler.core.outcome import Invalid, Rejected
 from roost_scheduler.engine import callers
 from roost_scheduler.engine.errors import CODES
@@ -21,6 +26,8 @@ _SHAPES: dict[tuple[bool, bool], Callable[..., Any]] = {
     (True, False): grpc.stream_unary_rpc_method_handler,
     (True, True): grpc.stream_stream_rpc_method_handler,
 }
+# gRPC reads a lone request before its handler runs. Served as a stream, which is the same on the wire, it can wait.
+_ADMITTED = control_pb2.DESCRIPTOR.services_by_name["Control"].methods_by_name["Apply"]
 
 
 def bind(server: grpc.aio.Server, descriptor: ServiceDescriptor, service: object) -> None:
@@ -43,12 +50,33 @@ def _decoder(method: MethodDescriptor) -> Callable[[bytes], Any]:
 
 
 def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Any:
-    decode = _decoder(method)
+    answer = _answerer(method, implementation)
+
+    async def respond(received: Any, context: _Context) -> Any:
+        try:
+            return await answer(received, context)
+        except callers.Forbidden as refusal:
+            code, details = grpc.StatusCode.PERMISSION_DENIED, str(refusal)
+        except Rejected as rejection:
+            code, details = CODES[type(rejection)], str(rejection)
+        except grpc.aio.InternalError:  # How a write says that the caller has gone.
+            return None
+        # Out here, because gRPC keeps what this raises, and with it any earlier error and the request in its frames.
+        return await context.abort(code, details)
+
+    return _SHAPES[method.client_streaming or method is _ADMITTED, method.server_streaming](
+        respond, response_serializer=GetMessageClass(method.output_type).SerializeToString
+    )
+
+
+def _answerer(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Callable[[Any, _Context], Any]:
+    decode, intake = _decoder(method), Intake() if method is _ADMITTED else None
 
     async def decode_each(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
         async for data in stream:
             yield decode(data)
 
+<<<<<<< Updated upstream
     async def respond(received: Any, context: _Context) -> Any:
         try:
             if method.client_streaming:
@@ -65,7 +93,18 @@ def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> 
             await context.abort(CODES[type(rejection)], str(rejection))
         except grpc.aio.InternalError:  # How a write says that the caller has gone.
             pass
+=======
+    async def answer(received: Any, context: _Context) -> Any:
+        if intake:
+            async with intake.admit(context.read) as data:
+                return await implementation(decode(data))
+        request = decode_each(received) if method.client_streaming else decode(received)
+        if not method.server_streaming:
+            return await implementation(request)
+        async with aclosing(implementation(request)) as responses:
+            async for response in responses:
+                await context.write(response)
+        return None
+>>>>>>> Stashed changes
 
-    return _SHAPES[method.client_streaming, method.server_streaming](
-        respond, response_serializer=GetMessageClass(method.output_type).SerializeToString
-    )
+    return answer

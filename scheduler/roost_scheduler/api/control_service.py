@@ -47,11 +47,12 @@ class ControlService:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._dry_runs = DryRuns(engine)
+        self._turn = asyncio.Lock()
 
     async def Apply(self, request: pb.ApplyRequest) -> pb.ApplyResponse:
         validation.few_enough("objects", request.objects, limits.BATCH_OBJECTS)
         try:
-            event = events.Apply(await _definitions(request), request.rerun)
+            event = events.Apply(await _definitions(request, self._turn), request.rerun)
             if request.dry_run:
                 return _forecast_response(await self._dry_runs.rehearse(event))
             uploads.of(self._engine).require(event.definitions)
@@ -165,7 +166,7 @@ class ControlService:
         await self._engine.submit(events.Admit(validation.name("server", selector.server), ordinal, admission))
 
 
-async def _definitions(request: pb.ApplyRequest) -> tuple[Definition, ...]:
+async def _definitions(request: pb.ApplyRequest, turn: asyncio.Lock) -> tuple[Definition, ...]:
     definitions = []
     for position, each in enumerate(request.objects):
         try:
@@ -174,7 +175,8 @@ async def _definitions(request: pb.ApplyRequest) -> tuple[Definition, ...]:
             rejection.position = position
             raise
         if len(definitions) % OBJECTS_PER_TURN == 0:
-            await asyncio.sleep(0)
+            async with turn:  # However many requests there are, only one goes on in each turn.
+                await asyncio.sleep(0)
     return tuple(definitions)
 
 
