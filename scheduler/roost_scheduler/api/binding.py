@@ -9,12 +9,9 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-<<<<<<< Updated upstream
 from roost_common import transport
-=======
 from roost_proto import control_pb2
 from roost_scheduler.api.intake import Intake
->>>>>>> Stashed changes
 from roost_scheduler.core.outcome import Invalid, Rejected
 from roost_scheduler.engine import callers
 from roost_scheduler.engine.errors import CODES
@@ -76,28 +73,12 @@ def _answerer(method: MethodDescriptor, implementation: Callable[[Any], Any]) ->
         async for data in stream:
             yield decode(data)
 
-<<<<<<< Updated upstream
-    async def respond(received: Any, context: _Context) -> Any:
-        try:
-            if method.client_streaming:
-                await context.send_initial_metadata(((transport.GO_AHEAD, "1"),))
-            request = decode_each(received) if method.client_streaming else decode(received)
-            if not method.server_streaming:
-                return await implementation(request)
-            async with aclosing(implementation(request)) as responses:
-                async for response in responses:
-                    await context.write(response)
-        except callers.Forbidden as refusal:
-            await context.abort(grpc.StatusCode.PERMISSION_DENIED, str(refusal))
-        except Rejected as rejection:
-            await context.abort(CODES[type(rejection)], str(rejection))
-        except grpc.aio.InternalError:  # How a write says that the caller has gone.
-            pass
-=======
     async def answer(received: Any, context: _Context) -> Any:
         if intake:
             async with intake.admit(context.read) as data:
                 return await implementation(decode(data))
+        if method.client_streaming:
+            await context.send_initial_metadata(((transport.GO_AHEAD, "1"),))
         request = decode_each(received) if method.client_streaming else decode(received)
         if not method.server_streaming:
             return await implementation(request)
@@ -105,6 +86,5 @@ def _answerer(method: MethodDescriptor, implementation: Callable[[Any], Any]) ->
             async for response in responses:
                 await context.write(response)
         return None
->>>>>>> Stashed changes
 
     return answer
