@@ -203,6 +203,8 @@ class Connection:
             problem = "refused the token" if self._metadata else "needs a token, and there is none"
             advice = "set ROOST_TOKEN to what `roost token` prints on its machine"
             return AccessDenied(f"the scheduler at {address} {problem} {self._token_origin}: {advice}")
+        if code is Code.RESOURCE_EXHAUSTED and details.startswith(transport.OVERLOADED):
+            return Unavailable(details)
         if code in _ERRORS:
             return _ERRORS[code](details)
         return RoostError(f"the scheduler at {address} answered {code.name}: {details}")

@@ -18,6 +18,9 @@ PING_TIMEOUT_SECONDS = 3
 # client reports an internal error in its place (grpc/grpc#36066), so the agent does not write before this.
 GO_AHEAD = "roost-go-ahead"
 
+# How a RESOURCE_EXHAUSTED begins if the same request may work later.
+OVERLOADED = "the scheduler is overloaded"
+
 _BOTH_ENDS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     ("grpc.keepalive_timeout_ms", PING_TIMEOUT_SECONDS * 1000),
@@ -46,6 +49,7 @@ SERVER_OPTIONS = (
     # And any that has waited for 30 s. How long a call may wait is for its caller to say.
     ("grpc.server_max_unrequested_time_in_server", 24 * 3600),
     # Otherwise gRPC takes in megabytes of each call that is not being read yet. This way it takes 64 KiB.
+    # The price: over a distant link an upload moves about one piece, 1 MiB, for each round trip or two.
     ("grpc.http2.bdp_probe", 0),
 )
 

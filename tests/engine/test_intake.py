@@ -3,11 +3,14 @@
 import asyncio
 import gc
 import tracemalloc
+from contextlib import closing
 from types import SimpleNamespace
 
 import grpc
 import pytest
 
+import roost
+from roost.connection import Connection
 from roost_common import transport
 from roost_proto import control_pb2, control_pb2_grpc
 from roost_scheduler.api import intake
@@ -41,6 +44,7 @@ async def scheduler():
         scheduler = SimpleNamespace(
             apply=control_pb2_grpc.ControlStub(channel).Apply,
             begin_apply=channel.stream_unary(f"/{CONTROL.full_name}/Apply"),
+            address=f"127.0.0.1:{port}",
             admitted=0,
             may_answer=asyncio.Event(),
         )
@@ -61,6 +65,17 @@ async def test_an_apply_too_many_is_refused_unread_until_there_is_room_again(sch
     scheduler.may_answer.set()
     await asyncio.gather(*calls)
     await scheduler.apply(LARGE)
+
+
+async def test_the_client_tells_overload_from_a_wrong_request(scheduler):
+    calls = await fill(scheduler)
+    with (
+        closing(Connection(scheduler.address, "token", None)) as connection,
+        pytest.raises(roost.Unavailable, match="overloaded"),
+    ):
+        await asyncio.to_thread(connection.call, lambda stubs: stubs.control.Apply, control_pb2.ApplyRequest())
+    scheduler.may_answer.set()
+    await asyncio.gather(*calls)
 
 
 async def test_callers_that_give_up_give_their_room_back(scheduler):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from roost_common import limits
+from roost_common import limits, transport
 from roost_scheduler.core.outcome import Invalid, OverLimit
 
 READERS = 4
@@ -27,7 +27,7 @@ class Intake:
         """Gives the call's one message, which takes up room until the block ends."""
         async with self._readers:
             if self._taken >= limits.OPEN_APPLY_BYTES:
-                raise OverLimit("the scheduler is overloaded: too many applies are under way. Try again shortly")
+                raise OverLimit(f"{transport.OVERLOADED}: too many applies are under way. Try again shortly")
             data = await _receive(read)
         share = min(max(len(data), LEAST_BYTES), MOST_BYTES)
         self._taken += share

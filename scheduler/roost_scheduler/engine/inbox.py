@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from roost_common import limits
+from roost_common import limits, transport
 from roost_common.words import count
 from roost_scheduler.core.definitions import ModelDefinition
 from roost_scheduler.core.events import Apply, Event
@@ -31,7 +31,7 @@ class Inbox:
             return
         if self._apply_bytes >= limits.WAITING_APPLY_BYTES:
             ahead = count(len(self._applies), "apply is", "applies are")
-            raise OverLimit(f"the scheduler is overloaded: {ahead} waiting already. Try again shortly")
+            raise OverLimit(f"{transport.OVERLOADED}: {ahead} waiting already. Try again shortly")
         weight = _weight(event)
         self._applies.append((event, reply, weight))
         self._apply_bytes += weight
