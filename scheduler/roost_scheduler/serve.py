@@ -77,8 +77,9 @@ def run(settings: Settings) -> None:
         _check_exposure(settings, settings.web, is_encrypted=False)
     _allow_many_connections()
     # The state is a great many long-lived objects, which the default thresholds would scan again and again.
+    # Each scan stops everything, so the young are scanned in small lots.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(10_000, 2, 300)
     uvloop.run(_serve_alone(settings) if settings.database is None else _serve_shared(settings, settings.database))
     log.info("stopped")
 

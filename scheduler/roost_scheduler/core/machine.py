@@ -18,7 +18,7 @@ from roost_scheduler.core.state import State
 from roost_scheduler.core.traffic import experiments, gateways
 
 # The most timers and models that one batch deals with, so that a huge change does not keep callers waiting.
-BATCH_WORK = 150
+BATCH_WORK = 300
 
 
 class Core:

@@ -12,6 +12,9 @@ from collections.abc import Callable
 LINGER_SECONDS = 0.002
 MOST_LINGERS = 6
 CROWD = 3
+# A call takes several turns of the loop. With a batch in every turn, each would wait for that many. So batches of
+# a backlog are some short pauses apart, the first of which go on sending what the last batch decided.
+BREATHS, BREATH_SECONDS = 3, 0.001
 QUIET_SECONDS = 0.01
 # After a quiet spell: enough for a request, and the reports of its agent and gateway.
 FIRST_PROMPT_BATCHES = 4
@@ -43,8 +46,14 @@ class Pace:
         else:
             self._prompt_batches, self._setback = self._setback, min(2 * self._setback + 1, MOST_PROMPT_BATCHES)
         if has_more and not self._is_scheduled:
-            # A call takes several turns of the loop. With a batch in every turn, each would wait for that many.
-            self._schedule(1)
+            self._is_scheduled = True
+            self._breathe(BREATHS)
+
+    def _breathe(self, breaths: int) -> None:
+        if breaths:
+            self._loop.call_later(BREATH_SECONDS, self._breathe, breaths - 1)
+        else:
+            self._on_time(lingers=0)
 
     def _schedule(self, lingers: int) -> None:
         self._is_scheduled, self._has_company = True, False

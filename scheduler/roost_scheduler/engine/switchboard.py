@@ -10,7 +10,7 @@ from roost_scheduler.engine.sessions import Session
 # A message costs more than the placement that it tells of. So while the core has a backlog, few agents get their
 # turn in each batch, and the others' orders gather meanwhile.
 TURNS = 32
-TURNS_DURING_BACKLOG = 3
+TURNS_DURING_BACKLOG = 5
 
 
 class Switchboard:

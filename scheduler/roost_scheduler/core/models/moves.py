@@ -78,8 +78,10 @@ def _share_with(state: State, newcomer: Replica) -> bool:
 
 
 def _worth_moving(state: State, source: Replica, going: int, target: Replica) -> Iterator[Copy]:
-    is_level = _fullness(source, -going) <= _fullness(target)
-    for copy in source.copies.values() if source is not target else ():
+    is_level = _fullness(source, -going) <= _fullness(target) or not score.stays_half_empty(target, 0)
+    if source is target or (is_level and not target.profile.labels):
+        return
+    for copy in source.copies.values():
         memory = copy.version.demand.memory
         if is_level and not copy.version.demand.needs.spread_by:
             continue
