@@ -46,8 +46,8 @@ programs: .tools/installed .tools/bin/llama-server .tools/bin/tritonserver
 	examples/triton/install.sh .tools/triton
 	ln -sf ../triton/bin/tritonserver $@
 
-bench: install
-	for each in protocol scale wide startup cli gateway wake loads jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
+bench: install programs
+	for each in protocol scale wide startup cli gateway wake loads page jobs; do echo "== $$each"; $(BIN)/python -m benchmarks.$$each || exit; done
 
 lint: install proto-check
 	$(BIN)/ruff check .

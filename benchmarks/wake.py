@@ -1,19 +1,22 @@
 """What a wake adds to the server's own load time. Run it with `python -m benchmarks.wake`.
 
 A wake is one request through the gateway for a small scikit-learn model that is not loaded. From its median go the
-medians of a request for a loaded model, and of the same MLServer loading the same file with none of Roost's code.
+medians of a request for a loaded model, and of the same MLServer loading the same file when it is told to directly.
 """
 
 import asyncio
-import json
+import shutil
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.backends.interface import Endpoint
+from roost_agent.backends.mlserver import model_settings
 from roost_agent.backends.mlserver.connection import MLServerConnection
-from roost_agent.reconciler import CopyId
+from roost_agent.reconciler import Assignment, CopyId
+from roost_proto import scheduler_pb2
 from tests.placement.rig import MIB, Cluster, model, sleepy
 from tests.support.models import trained
 from tests.support.waiting import until
@@ -39,9 +42,8 @@ async def own_load_times(agent, artifact):
     copy, times = CopyId("plain", 1), []
     folder = agent.work_dir / "models" / str(copy)
     folder.mkdir()
-    settings = {"name": str(copy), "implementation": "mlserver_sklearn.SKLearnModel"}
-    settings["parameters"] = {"uri": str(artifact.folder / "model.joblib")}
-    (folder / ".model-settings.json").write_text(json.dumps(settings))
+    shutil.copytree(artifact.folder, folder / ARTIFACT)
+    model_settings.write(Assignment(copy, 0, scheduler_pb2.Model(modelSpec={"requirements": ["sklearn"]})), folder)
     for _ in range(MODELS):
         await asyncio.sleep(PAUSE_SECONDS)
         start = time.perf_counter()
