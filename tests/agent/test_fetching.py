@@ -201,6 +201,7 @@ async def test_a_stalled_download_fails_by_itself(tmp_path, web):
     await eventually(lambda: not workers(), "the worker is killed")
 
 
+@pytest.mark.slow
 async def test_stalled_downloads_hold_up_no_other_and_end_when_cancelled(tmp_path, web, fetch):
     web.pages["/model"] = web.stall
     progress = []

@@ -41,6 +41,7 @@ def test_an_agent_announces_what_it_is_told_and_gives_way_to_a_newer_one(schedul
             second.connected()
 
 
+@pytest.mark.slow
 def test_an_agent_waits_quietly_for_its_scheduler_and_its_token_and_outlasts_a_restart(scheduler, tmp_path):
     scheduler.kill()
     late = tmp_path / "late"
@@ -73,6 +74,7 @@ def test_a_wrong_token_is_one_line(scheduler, tmp_path):
         assert "hush" not in agent.output
 
 
+@pytest.mark.slow
 def test_on_sigterm_models_move_before_the_agent_goes_unless_it_is_told_twice(scheduler, tmp_path):
     with agent_of(scheduler, tmp_path) as first:
         scheduler.load("iris")

@@ -177,6 +177,7 @@ def test_a_model_that_crashes_its_server_fails_alone(scheduler, agent, tmp_path,
     answers(agent, f"bystander-{doing}", bystander)
 
 
+@pytest.mark.slow
 def test_a_killed_agent_leaves_no_orphan_and_comes_back_with_what_was_whole(scheduler, agent, tmp_path, web):
     kept = python_model(tmp_path / "kept")
     scheduler.serve("kept", kept)

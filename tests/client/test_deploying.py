@@ -114,6 +114,7 @@ def test_a_manifest_that_was_moved_to_a_subfolder_is_not_pruned(cluster, tmp_pat
     assert names(cluster) == ["moved", "top"]
 
 
+@pytest.mark.slow
 def test_nothing_is_pruned_unless_all_went_well_and_the_exit_code_says_what_did_not(cluster, tmp_path):
     cluster.client.apply(owned(cluster.model("precious"), team="a"))
     fine, giant, wrong = (

@@ -80,6 +80,7 @@ def test_the_default_gateway_is_used_only_beside_the_default_scheduler(cluster, 
         cluster.client.infer("big", [[1]])
 
 
+@pytest.mark.slow
 def test_with_no_gateway_a_real_replica_answers_and_a_failed_update_ends_the_wait(cluster, tmp_path):
     good = python_model(tmp_path / "good")
     corrupt_model(tmp_path / "corrupt")

@@ -12,6 +12,7 @@ from tests.support.waiting import until
 PATIENCE = 30
 
 
+@pytest.mark.slow
 def test_a_job_runs_once_and_again_only_when_asked(cluster):
     manifest = json.dumps(cluster.job("twice", r"printf '\t\033[2J rank %s' $RANK", workers=2))
     assert cluster.ok("apply", "-f", "-", "--wait", "--timeout", "30s", stdin=manifest).endswith(

@@ -97,6 +97,7 @@ def test_tritonclient_cannot_load_unload_or_list(cluster, triton):
     assert triton.client.is_model_ready("doubler")
 
 
+@pytest.mark.slow
 def test_a_100_megabyte_tensor_passes_both_ways(cluster):
     echo = """
     from mlserver.types import ResponseOutput

@@ -47,6 +47,7 @@ async def test_unknown_and_unserved_names_are_refused_by_name_and_cost_the_sched
     assert set(core.calls) <= {"/roost.v1.Gateways/Attend"}
 
 
+@pytest.mark.slow
 async def test_100_megabytes_pass_both_ways(core, call, first):
     await core.routed({"iris": route("iris", first)})
     tensor = b"0123456789" * 10_000_000

@@ -12,6 +12,7 @@ from tests.support.waiting import PATIENCE, until
 SHORT_LEASE = ("--worker-lease", 3)
 
 
+@pytest.mark.slow
 def test_workers_survive_a_killed_scheduler_and_a_killed_agent_with_their_exit_codes_and_logs(own_cluster):
     cluster, lasting, failing = own_cluster, own_cluster.troupe(), own_cluster.troupe()
     (agent,) = cluster.add_agents(1)
