@@ -23,6 +23,7 @@ from roost_agent.backends.interface import Backend, Connection, Driver, Endpoint
 from roost_agent.backends.output import log_file
 from roost_agent.backends.rest import RestConnection, polling
 from roost_agent.backends.serving import ServingBackend
+from roost_agent.backends.versions import choose_version, numbered_folders
 from roost_agent.reconciler import CopyId, Diagnosis
 from roost_agent.settings import Settings
 from roost_agent.wire import Assignment
@@ -105,12 +106,9 @@ def _installed_backends(program: Path) -> list[str]:
 def _layout(artifact: Path, spec: ModelSpec) -> dict[str, Path]:
     """What Triton is to see. It gets one version, so that a copy is one model. With no such folders, all is one."""
     entries = {each.name: each for each in artifact.iterdir() if each.name != _CONFIG and each.name[0] != "."}
-    versions = {int(name): entry for name, entry in entries.items() if name.isdecimal() and entry.is_dir()}
-    version = spec.artifactVersion if spec.HasField("artifactVersion") else max(versions, default=None)
-    if version is None:
+    versions = numbered_folders(artifact)
+    if (version := choose_version(versions, spec)) is None:
         return entries | {"1": artifact}
-    if version not in versions:
-        raise RoostError(f"artifactVersion is {version}, but the artifact has no such folder")
     others = {name: entry for name, entry in entries.items() if entry not in versions.values()}
     return others | {str(version): versions[version]}
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from roost_agent.artifacts.inventory import ARTIFACT
 from roost_agent.backends.mlserver.kinds import KINDS
+from roost_agent.backends.versions import choose_version, numbered_folders
 from roost_agent.wire import Assignment
 from roost_common.errors import RoostError
 from roost_proto import scheduler_pb2
@@ -56,12 +57,9 @@ def visible(folder: Path) -> Iterator[None]:
 def content_folder(artifact: Path, spec: scheduler_pb2.ModelSpec) -> Path:
     if (artifact / _SETTINGS).is_file():
         return artifact
-    versions = {int(entry.name): entry for entry in artifact.iterdir() if entry.name.isdecimal() and entry.is_dir()}
-    if not spec.HasField("artifactVersion"):
-        return versions[max(versions)] if versions else artifact
-    if spec.artifactVersion not in versions:
-        raise RoostError(f"artifactVersion is {spec.artifactVersion}, but the artifact has no such folder")
-    return versions[spec.artifactVersion]
+    versions = numbered_folders(artifact)
+    version = choose_version(versions, spec)
+    return artifact if version is None else versions[version]
 
 
 def _own_settings(file: Path) -> dict[str, Any]:
