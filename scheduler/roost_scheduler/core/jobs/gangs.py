@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost_scheduler.core.definitions import RestartPolicy
 from roost_scheduler.core.jobs.objects import Job, Seat
-from roost_scheduler.core.placement import eviction, ledger
+from roost_scheduler.core.placement import eviction, ledger, score
 from roost_scheduler.core.placement.filters import refuse
 from roost_scheduler.core.placement.fleet import Fleet
 from roost_scheduler.core.placement.resources import Booking, Demand, Room, booking_in
@@ -74,7 +74,7 @@ def _fill(demands: tuple[Demand, ...], rooms: Mapping[Replica, Room], *, tightly
 
     def preference(replica: Replica) -> tuple[int, ...]:
         room = draft.rooms[replica]
-        idle_gpus = 0 if demand.gpus else len(room.gpus)
+        idle_gpus = score.idle_gpus(replica, demand)
         if tightly:
             return idle_gpus, room.memory, room.millicpus
         return idle_gpus, taken[replica], -room.millicpus, -room.memory

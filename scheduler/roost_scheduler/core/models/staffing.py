@@ -54,8 +54,7 @@ def _choose(state: State, model: Model, version: Version, *, held: bool) -> Offe
     leeway = Leeway(not held and not (resting and version.crashes), not resting, load.heat(state) if is_busy else None)
     candidates = offers.offers_for(state.fleet, version, leeway)
     offer = offers.best(candidates, version)
-    if (size := offer.size) >= max(version.wanted, version.minimum):
-        return offer
+    size = offer.size
     may_force = leeway.fresh and size < version.wanted and state.now >= _may_force_at(version)
     if may_force and (state.fleet.lowest_standing < _power(version) or _yielding_predecessor(model, version)):
         forced = offers.best([_with_clearings(state, model, version, each) for each in candidates], version)

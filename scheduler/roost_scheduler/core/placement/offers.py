@@ -60,7 +60,7 @@ def offers_for(fleet: Fleet, version: Version, leeway: Leeway) -> list[Offer]:
         return Offer(server, kept, untried, tried if leeway.retries else ())
 
     offers = [offer(server) for server in staying]
-    if offers and any(len(each.kept) + len(each.fresh) == wanted for each in offers):
+    if any(len(each.kept) + len(each.fresh) == wanted for each in offers):
         return offers
     good = 0
     for server in score.in_turn(fleet.suiting(version.demand.needs), version.name):
