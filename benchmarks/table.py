@@ -14,7 +14,8 @@ def print_table(columns, ratio=False):
     for measure in next(iter(columns.values()))[0]:
         samples = [[run[measure] for run in runs] for runs in columns.values()]
         medians = [statistics.median(each) for each in samples]
-        rows.append([measure, *map(summary, samples), *([f"{medians[0] / medians[-1]:.2f}"] if ratio else [])])
+        quotient = f"{medians[0] / medians[-1]:.2f}" if medians[-1] else "-"  # CPU time can read as none.
+        rows.append([measure, *map(summary, samples), *([quotient] if ratio else [])])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
