@@ -89,12 +89,12 @@ async def one_run(folder, env):
             scheduler.spawn(link_agent(scheduler, index, 2**40))
         await scheduler.has_replicas(REPLICAS)
         for step in STEPS:
-            before = sum(scheduler.process.cpu_times()[:2])
+            before = scheduler.cpu_seconds
             cost = await asyncio.to_thread(cost_of, command(step), env | {"ROOST_SCHEDULER": scheduler.address}, folder)
             figures = {
                 "Seconds": cost.seconds,
                 "CPU seconds": cost.cpu_seconds,
-                "The scheduler's CPU seconds": sum(scheduler.process.cpu_times()[:2]) - before,
+                "The scheduler's CPU seconds": scheduler.cpu_seconds - before,
                 "Peak MiB, never less than this benchmark's own": cost.memory_mib,
             }
             for title, figure in figures.items():

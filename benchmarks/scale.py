@@ -26,10 +26,13 @@ class Run:
         scheduler.spawn(self._follow())
 
     async def apply(self, models, state=AVAILABLE):
-        requests = [control_pb2.ApplyRequest(objects=[{"model": each} for each in some]) for some in batches(models)]
-        return await timed(
-            self.goal.reach([each.meta.name for each in models], state), send(self.control.Apply, requests)
-        )
+        sending = self.submit("model", models)
+        return await timed(self.goal.reach([each.meta.name for each in models], state), sending)
+
+    def submit(self, kind, objects):
+        """The requests are built at once, so that only their sending is timed."""
+        requests = [control_pb2.ApplyRequest(objects=[{kind: each} for each in some]) for some in batches(objects)]
+        return send(self.control.Apply, requests)
 
     async def delete(self, names):
         requests = [

@@ -12,7 +12,7 @@ from random import Random
 import uvloop
 
 from benchmarks.rig import AVAILABLE, MIB, ROOST_COMMAND, UNPLACED, Scheduler, link_agent, model
-from benchmarks.scale import Run, batches, send
+from benchmarks.scale import Run
 from benchmarks.table import print_table
 from roost_proto import control_pb2, jobs_pb2
 from tests.support.postgres import PostgresServer
@@ -24,12 +24,10 @@ PER_REPLICA = 100
 async def cluster(count, profile=lambda index: {}, room=4, command=ROOST_COMMAND):
     """It has `room` times the memory that `count` models of 1 MiB take."""
     async with Scheduler(command) as scheduler:
-        run = Run(scheduler)
-        run.agents = [
+        run, replicas = Run(scheduler), count // PER_REPLICA
+        for index in range(replicas):
             scheduler.spawn(link_agent(scheduler, index, room * PER_REPLICA * MIB, **profile(index)))
-            for index in range(count // PER_REPLICA)
-        ]
-        await scheduler.has_replicas(len(run.agents))
+        await scheduler.has_replicas(replicas)
         yield run
 
 
@@ -47,11 +45,6 @@ def names(count):
     return [f"m{each}" for each in range(count)]
 
 
-def apply(run, kind, objects):
-    requests = [control_pb2.ApplyRequest(objects=[{kind: each} for each in some]) for some in batches(objects)]
-    return send(run.control.Apply, requests)
-
-
 async def read_all(stream):
     async for _ in stream:
         pass
@@ -60,15 +53,15 @@ async def read_all(stream):
 async def daily_work(count):
     async with cluster(count, lambda index: {"server": f"pool-{index % 2}"}) as run:
         yield "roll out", await cost(run, run.apply(models(count)))
-        yield "apply again, unchanged", await cost(run, apply(run, "model", models(count)))
+        yield "apply again, unchanged", await cost(run, run.submit("model", models(count)))
         yield "list", await cost(run, read_all(run.control.GetModels(control_pb2.GetModelsRequest())))
         rehearsal = control_pb2.ApplyRequest(objects=[{"model": model("new")}], dry_run=True)
         yield "a dry run", await cost(run, run.control.Apply(rehearsal))
         updated = run.goal.reach(names(count), AVAILABLE, also=lambda version: version.version == 2)
-        yield "update all", await cost(run, updated, apply(run, "model", models(count, memory=MIB + 1)))
+        yield "update all", await cost(run, updated, run.submit("model", models(count, memory=MIB + 1)))
         pairs = zip(names(count)[::10], names(count)[1::10], strict=True)
         splits = [{"name": pair[0], "candidates": [{"name": each, "weight": 1} for each in pair]} for pair in pairs]
-        yield "an experiment for each ten models", await cost(run, apply(run, "experiment", splits))
+        yield "an experiment for each ten models", await cost(run, run.submit("experiment", splits))
         yield "drain half", await cost(run, read_all(run.control.Drain(control_pb2.ReplicaSelector(server="pool-0"))))
         yield "delete all", await cost(run, run.delete(names(count)))
 
@@ -109,7 +102,7 @@ async def jobs(count):
     async with cluster(count, lambda index: {"workshop": {"millicpus": 400, "machine": str(index)}}) as run:
         group = {"name": "worker", "count": 1, "command": ["true"]}
         queued = [{"name": name, "groups": [group]} for name in names(count // 10)]
-        yield "a job for each ten models", await cost(run, all_succeed(), apply(run, "job", queued))
+        yield "a job for each ten models", await cost(run, all_succeed(), run.submit("job", queued))
 
 
 async def postgres(count):
